@@ -9,6 +9,21 @@ Deferred: TypeAlias = Callable[[], float]
 """A number that may cost a query of its own, and so is computed when first read."""
 
 
+class Once:
+    """A call that is made when its value is first wanted. Unlike a closure, it can be pickled."""
+
+    __slots__ = ("_arguments", "_function", "_value")
+
+    def __init__(self, function: Callable[..., float], *arguments: object) -> None:
+        self._function, self._arguments = function, arguments
+        self._value: float | None = None
+
+    def __call__(self) -> float:
+        if self._value is None:
+            self._value = self._function(*self._arguments)
+        return self._value
+
+
 class Approximation(NamedTuple):
     """What an engine that is not exact says of its answer. Only samplers fill in the last three."""
 

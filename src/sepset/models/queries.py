@@ -2,35 +2,33 @@
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sepset.core.packed import UNOBSERVED, Evidence, Packed
-from sepset.core.pairwise import Labelling, Pairwise
+from sepset.core.pairwise import Pairwise
 from sepset.core.results import Cost, Distribution, Explanation, States
 from sepset.core.tables import MAX_AXES
 from sepset.core.variable import Variable
-from sepset.core.warrants import Approximation, Deferred
+from sepset.core.warrants import Approximation, Deferred, Once
 from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.refusal import NO_CEILING, Ceiling
 from sepset.engines.methods import check_options
 from sepset.engines.questions import Estimate, Question
-from sepset.engines.request import CELLS_A_SECOND, Request
-from sepset.errors import EvidenceError, IntractableError, SepsetError
-from sepset.models.posteriors import Options, ceiling_for, posterior_of
+from sepset.engines.request import Request
+from sepset.errors import EvidenceError, SepsetError
+from sepset.models.explanations import best_explanation, marginal_map
+from sepset.models.posteriors import Options, posterior_of
 from sepset.runtime.arrays import Floats
 from sepset.runtime.limits import require_cells
-from sepset.runtime.progress import Watch, waiting
+from sepset.runtime.progress import waiting
 
 if TYPE_CHECKING:
     from sepset.core.partitions import LogPartitionEstimate
     from sepset.engines.field_trees import FieldEngine
 
 Findings = TypeVar("Findings")
-
-_INSTANT_CELLS = 1e6  # a tree this small is quicker than any other answer, whatever the time limit
 
 
 class Queries(ABC, Generic[Findings, States]):
@@ -66,7 +64,7 @@ class Queries(ABC, Generic[Findings, States]):
 
     def log_partition(self, given: Findings | None = None) -> float:
         """ln Z(evidence): the log of the total weight that agrees with it; -inf if none does."""
-        return self._log_partition(self._evidence(given))
+        return self._engine.log_partition(self._evidence(given))
 
     def estimate_log_partition(
         self,
@@ -114,41 +112,8 @@ class Queries(ABC, Generic[Findings, States]):
         """
         request, evidence = Request(method, iterations, time_limit, seed), self._evidence(given)
         if over is not None:
-            return self._marginal_map(over, evidence, request)
-        clock = Watch("", time_limit)
-        cells = max(_INSTANT_CELLS, CELLS_A_SECOND * clock.seconds_left)
-        if not request.names_a_solver and self._prefers_tree(evidence, cells):
-            with suppress(IntractableError):  # for want of memory
-                return self._ranked(1, None, evidence)[0]
-        from sepset.engines import choice, clamping
-
-        def by_tree(cells: float) -> Labelling | None:
-            if cells < math.inf and not self._tree_fits(evidence, cells):
-                return None
-            ranked = self._engine.most_probable(1, None, evidence)
-            states, energy = ranked[0] if ranked else (evidence.states, math.inf)
-            return Labelling(states.astype("int32"), energy, energy, True)
-
-        by_pairs, form = request.names_a_solver or self._suits_pairs, self._form
-        field = clamping.clamped(self._field, evidence) if by_pairs else None
-        task = choice.Task(field, (form, evidence) if isinstance(form, Packed) else None, by_tree)
-        found, refusal = choice.minimize(task, request, clock.seconds_left)
-        if found.lower_bound == math.inf:
-            raise self._impossibility(evidence)
-        if refusal is not None and found.energy == math.inf:
-            raise refusal
-        best = Explanation(
-            self._shown(clamping.with_observed(found.labels, evidence)),
-            found.energy,
-            found.lower_bound,
-            found.energy == found.lower_bound,
-            found.converged,
-            _Once(self._log_partition, evidence),
-        )
-        if refusal is not None:
-            refusal.best = best
-            raise refusal
-        return best
+            return marginal_map(self, over, evidence, request)
+        return best_explanation(self, evidence, request)
 
     def k_most_probable(
         self, k: int, given: Findings | None = None, *, over: Any = None, method: str = "exact"
@@ -157,7 +122,8 @@ class Queries(ABC, Generic[Findings, States]):
 
         The `lower_bound` of each is its own energy: none that comes later has less.
         """
-        _require_exact(method)
+        if method != "exact":
+            raise SepsetError(f'This query has no method {method!r}. Its only method is "exact".')
         if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
             raise SepsetError(f"k must be a whole number of at least 1, not {k!r}.")
         if k == 1:
@@ -224,7 +190,7 @@ class Queries(ABC, Generic[Findings, States]):
         """The targets' joint or all marginals, whether they are energies, and their warrant."""
         found = posterior_of(self._engine, self._form, evidence, targets, options)
         if isinstance(found, Estimate):
-            log_evidence = _Once(self._exact_log_evidence, evidence)
+            log_evidence = Once(self._exact_log_evidence, evidence)
             return found.entries, found.is_energy, log_evidence, found.approximation
         if found is None or found.log_partition == -math.inf:
             raise self._impossibility(evidence)
@@ -238,20 +204,7 @@ class Queries(ABC, Generic[Findings, States]):
     def _exact_log_evidence(self, evidence: Evidence) -> float:
         if not evidence.likelihoods and (evidence.states == UNOBSERVED).all():
             return 0.0
-        return self._normalized(self._log_partition(evidence), evidence)
-
-    def _marginal_map(self, over: Any, evidence: Evidence, request: Request) -> Explanation[States]:
-        if request.names_a_solver:
-            raise SepsetError(
-                f"The method {request.method!r} cannot sum variables out, as over= asks."
-            )
-        ceiling = ceiling_for("exact", request.time_limit, None)
-        try:
-            return self._ranked(1, over, evidence, ceiling)[0]
-        except IntractableError as refusal:
-            raise IntractableError(
-                f"{refusal} No approximate method sums variables out, as over= asks."
-            ) from None
+        return self._normalized(self._engine.log_partition(evidence), evidence)
 
     def _ranked(
         self, k: int, over: Any, evidence: Evidence, ceiling: Ceiling = NO_CEILING
@@ -260,7 +213,7 @@ class Queries(ABC, Generic[Findings, States]):
         ranked = self._engine.most_probable(k, targets, evidence, ceiling)
         if not ranked:
             raise self._impossibility(evidence)
-        log_partition = _Once(self._log_partition, evidence)
+        log_partition = Once(self._log_partition, evidence)
         return [
             Explanation(self._shown(states), energy, energy, True, True, log_partition)
             for states, energy in ranked
@@ -282,10 +235,11 @@ class Queries(ABC, Generic[Findings, States]):
         return log_total
 
     def _log_partition(self, evidence: Evidence) -> float:
+        """For `Once`, so that a pickled answer takes the model along and not its engine."""
         return self._engine.log_partition(evidence)
 
     def _log_evidence(self, log_partition: float, evidence: Evidence) -> Deferred:
-        return _Once(self._normalized, log_partition, evidence)
+        return Once(self._normalized, log_partition, evidence)
 
     def _normalized(self, log_partition: float, evidence: Evidence) -> float:
         if evidence.likelihoods:
@@ -293,23 +247,3 @@ class Queries(ABC, Generic[Findings, States]):
         if log_partition > -math.inf and (evidence.states == UNOBSERVED).all():
             return 0.0
         return min(0.0, log_partition - self._log_total)  # rounding may pass zero
-
-
-class _Once:
-    """A call that is made when its value is first wanted. Unlike a closure, it can be pickled."""
-
-    __slots__ = ("_arguments", "_function", "_value")
-
-    def __init__(self, function: Any, *arguments: object) -> None:
-        self._function, self._arguments = function, arguments
-        self._value: float | None = None
-
-    def __call__(self) -> float:
-        if self._value is None:
-            self._value = self._function(*self._arguments)
-        return self._value
-
-
-def _require_exact(method: str) -> None:
-    if method != "exact":
-        raise SepsetError(f'This query has no method {method!r}. Its only method is "exact".')
