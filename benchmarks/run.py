@@ -1,0 +1,126 @@
+"""Run the benchmarks, and end with every figure beside its target, the furthest short first.
+
+    python benchmarks/run.py DATA
+    python benchmarks/run.py DATA exact:queries,threads first_runs:learn-pc
+
+The margin is the figure over its target, or the inverse where less is better: 1 is just met.
+The exit status is 1 if an area failed or answers disagreed. A missed target leaves it at 0.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from reporting import (
+    QUICK_NOTE,
+    TARGET_HEADINGS,
+    failure,
+    shared_arguments,
+    shortfall_first,
+    show,
+    table_lines,
+)
+
+HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "docs" / "benchmarks.md"
+AREAS = [
+    *("exact", "separation", "fields", "segmentation", "restoration", "sampling", "messages"),
+    *("wide_map", "prediction", "fitting", "structure", "chains", "grid_crf", "explore"),
+    *("cluster", "first_runs"),
+]
+
+
+class Outcome(NamedTuple):
+    tables: list[str]
+    targets: list[list[str]]
+    failed: bool
+
+
+def run_area(area: str, arguments: list[str], seconds: float) -> Outcome:
+    """Run an area's script, and leave none of its processes behind."""
+    with tempfile.TemporaryDirectory() as folder:
+        record = Path(folder, "record.json")
+        record.write_text(json.dumps({"tables": [], "targets": []}))
+        line = [sys.executable, HERE / f"{area}.py", *arguments, "--record", record]
+        environment = os.environ | {"TMPDIR": folder}  # so that a killed area leaves no files
+        with subprocess.Popen(line, env=environment, start_new_session=True) as process:
+            try:
+                status = process.wait(seconds)
+                ending = f"ended with status {status}"
+            except subprocess.TimeoutExpired:
+                status, ending = 1, f"stopped after {seconds:g} s"
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        found = json.loads(record.read_text())
+    if status and not any(row[-1] == "FAILED" for row in found["targets"]):
+        found["targets"].append(failure(ending))
+    return Outcome(found["tables"], [[area, *row] for row in found["targets"]], bool(status))
+
+
+def marked(name: str) -> re.Pattern[str]:
+    """The comment <!-- name --> on a line of its own, and any table that follows it."""
+    return re.compile(rf"^<!-- {name} -->\n(?:\n(?P<table>(?:\|.*\n)+))?", re.MULTILINE)
+
+
+def with_tables(page: str, name: str, tables: list[str]) -> str:
+    """The page with these tables after its markers, in order."""
+    if (count := len(marked(name).findall(page))) != len(tables):
+        raise ValueError(f"{len(tables)} tables need as many <!-- {name} --> lines, not {count}")
+    remaining = iter(tables)
+    return marked(name).sub(lambda _: f"<!-- {name} -->\n\n{next(remaining)}", page)
+
+
+def with_outcome(page: str, area: str, outcome: Outcome) -> str:
+    """The page with an area's new tables, and its new rows among the other areas' targets."""
+    lines = "".join(marked("targets").findall(page)).splitlines()[2:]
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    rows = sorted([row for row in rows if row[0] != area] + outcome.targets, key=shortfall_first)
+    summary = "".join(table_lines(f"area | {TARGET_HEADINGS}", rows))
+    return with_tables(with_tables(page, area, outcome.tables), "targets", [summary])
+
+
+def main(words: list[str]) -> bool:
+    """Whether anything failed."""
+    parser = shared_arguments(__doc__)
+    parser.add_argument("areas", nargs="*", metavar="AREA[:PART,...]", help=", ".join(AREAS))
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
+    parser.add_argument("--timeout", type=float, default=1800, help="seconds for each area")
+    given = parser.parse_intermixed_args(words)
+    chosen = [choice.partition(":")[::2] for choice in given.areas or AREAS]
+    if not given.data.is_dir():
+        parser.error(f"there is no folder {given.data}")
+    if unknown := [area for area, _ in chosen if area not in AREAS]:
+        parser.error(f"there is no area {unknown[0]}; choose from {', '.join(AREAS)}")
+    if given.write and (given.quick or any(parts for _, parts in chosen)):
+        parser.error("--write takes whole areas, at full size")
+    shared = [f"--{peer}={path}" for peer in ("thrml", "pgmax") if (path := getattr(given, peer))]
+    shared += ["--quick"] * given.quick
+
+    rows, failed = [], False
+    for area, parts in chosen:
+        print(f"\n## {area}", flush=True)
+        start, arguments = time.perf_counter(), [str(given.data), *filter(None, parts.split(","))]
+        outcome = run_area(area, arguments + shared, given.timeout)
+        print(f"\n{area} took {time.perf_counter() - start:.0f} s.", flush=True)
+        rows, failed = rows + outcome.targets, failed or outcome.failed
+        if given.write and not outcome.failed:
+            try:
+                PAGE.write_text(with_outcome(PAGE.read_text("utf-8"), area, outcome), "utf-8")
+            except ValueError as error:
+                rows, failed = [*rows, [area, *failure(f"not written: {error}")]], True
+    title = "## Targets" + f"\n\n{QUICK_NOTE}" * given.quick
+    show(title, f"area | {TARGET_HEADINGS}", sorted(rows, key=shortfall_first))
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
