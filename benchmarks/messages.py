@@ -18,7 +18,7 @@ import numpy as np
 from reporting import fastest, ms, show
 
 import sepset as ss
-from sepset.engines import bounds
+from sepset.engines.estimating import bounds
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.field_propagation import FieldPropagation
 from sepset.formats import load_evidence

@@ -8,7 +8,7 @@ from enumeration import log_marginal, log_weights, random_case, random_table
 from random_fields import cases
 
 import sepset as ss
-from sepset.engines import bounds
+from sepset.engines.estimating import bounds
 from sepset.engines.messages import field_graph, join_graph, potts_lanes, settling
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.field_propagation import FieldPropagation

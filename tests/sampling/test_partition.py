@@ -6,7 +6,7 @@ from enumeration import log_weights
 from sampled_cases import field_cases, is_possible, log_total, named_cases, spin_cases
 
 import sepset as ss
-from sepset.engines import partition
+from sepset.engines.estimating import partition
 from sepset.engines.sampling.annealing import Annealed, anneal
 from sepset.engines.sampling.choice import moves_for
 from sepset.runtime.progress import Watch

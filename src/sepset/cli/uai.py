@@ -20,7 +20,8 @@ from sepset.cli.options import (
     opened_model,
 )
 from sepset.cli.output import gap_note, print_note, print_text
-from sepset.engines import methods, request
+from sepset.engines import request
+from sepset.engines.estimating import methods
 from sepset.engines.exact.refusal import suggesting_approximation
 from sepset.errors import IntractableError
 from sepset.formats import format_of, load_evidence, uai

@@ -16,11 +16,11 @@ from sepset.core.packed import UNOBSERVED, Evidence
 from sepset.core.pair_costs import Potts, Truncated
 from sepset.core.pairwise import Energies, Labels, Pairwise, listed_edges, weighted
 from sepset.core.variable import Variable
-from sepset.engines.clamping import clamped, has_findings
-from sepset.engines.energy import energy_of
-from sepset.engines.field_trees import FieldEngine
-from sepset.engines.repacking import packed_entries
-from sepset.engines.tree_sizes import field_tree_fits
+from sepset.engines.fields.clamping import clamped, has_findings
+from sepset.engines.fields.energy import energy_of
+from sepset.engines.fields.repacking import packed_entries
+from sepset.engines.fields.tree_sizes import field_tree_fits
+from sepset.engines.fields.trees import FieldEngine
 from sepset.errors import ImpossibleEvidenceError, IntractableError, ModelError, SepsetError
 from sepset.models.label_arrays import Observed, checked_labels, evidence_of
 from sepset.models.markov_network import MarkovNetwork

@@ -28,7 +28,8 @@ def best_explanation(
     if not request.names_a_solver and model._prefers_tree(evidence, cells):
         with suppress(IntractableError):  # for want of memory
             return model._ranked(1, None, evidence)[0]
-    from sepset.engines import choice, clamping
+    from sepset.engines.fields import clamping
+    from sepset.engines.minimizing import choice
 
     def by_tree(cells: float) -> Labelling | None:
         if cells < math.inf and not model._tree_fits(evidence, cells):

@@ -189,7 +189,7 @@ class Model(Queries[Given, Mapping[str, str]]):
 
     @cached_property
     def _field(self) -> Pairwise:
-        from sepset.engines.repacking import field_of
+        from sepset.engines.fields.repacking import field_of
 
         for factor in self._factors:
             if len(factor.variables) > 2:
@@ -205,12 +205,12 @@ class Model(Queries[Given, Mapping[str, str]]):
         packed = self._engine.packed
         if self._directed or np.diff(packed.scope_starts).max(initial=0) > 2:
             return False  # a pairwise Bayesian network is a forest
-        from sepset.engines.repacking import field_suits
+        from sepset.engines.fields.repacking import field_suits
 
         return field_suits(packed)
 
     def _prefers_tree(self, evidence: Evidence, cells: float) -> bool:
-        from sepset.engines.tree_sizes import QUICK_CELLS
+        from sepset.engines.fields.tree_sizes import QUICK_CELLS
 
         # With no cut to try first, a larger tree is still the quickest proof.
         quick = QUICK_CELLS if self._suits_pairs else 5 * QUICK_CELLS
@@ -219,7 +219,7 @@ class Model(Queries[Given, Mapping[str, str]]):
     def _tree_fits(self, evidence: Evidence, cells: float) -> bool:
         if not self._suits_pairs:
             return self._engine.cost_of_best(evidence).cells <= cells
-        from sepset.engines.tree_sizes import packed_tree_fits
+        from sepset.engines.fields.tree_sizes import packed_tree_fits
 
         return packed_tree_fits(self._engine.packed, evidence, cells)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sepset.core.packed import Evidence, Packed
 from sepset.core.pairwise import Pairwise
-from sepset.engines import methods
+from sepset.engines.estimating import methods
 from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.engine import Posterior
 from sepset.engines.exact.refusal import NO_CEILING, Ceiling, suggesting_approximation
@@ -17,7 +17,7 @@ from sepset.errors import IntractableError
 from sepset.runtime.progress import waiting
 
 if TYPE_CHECKING:
-    from sepset.engines.field_trees import FieldEngine
+    from sepset.engines.fields.trees import FieldEngine
 
 _CHEAP_CELLS = 2e9  # about as long as an approximation takes
 

@@ -12,9 +12,9 @@ from sepset.core.results import Cost, Distribution, Explanation, States
 from sepset.core.tables import MAX_AXES
 from sepset.core.variable import Variable
 from sepset.core.warrants import Approximation, Deferred, Once
+from sepset.engines.estimating.methods import check_options
 from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.refusal import NO_CEILING, Ceiling
-from sepset.engines.methods import check_options
 from sepset.engines.questions import Estimate, Question
 from sepset.engines.request import Request
 from sepset.errors import EvidenceError, SepsetError
@@ -26,7 +26,7 @@ from sepset.runtime.progress import waiting
 
 if TYPE_CHECKING:
     from sepset.core.partitions import LogPartitionEstimate
-    from sepset.engines.field_trees import FieldEngine
+    from sepset.engines.fields.trees import FieldEngine
 
 Findings = TypeVar("Findings")
 
@@ -79,7 +79,7 @@ class Queries(ABC, Generic[Findings, States]):
 
         `iterations` is the number of temperatures. A larger `max_cells` tightens the upper bound.
         """
-        from sepset.engines.partition import estimate_log_partition
+        from sepset.engines.estimating.partition import estimate_log_partition
 
         check_options("gibbs", iterations, time_limit, seed, max_cells)
         form, evidence = self._form, self._evidence(given)

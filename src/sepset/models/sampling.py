@@ -10,8 +10,8 @@ import numpy as np
 from sepset.core.dataset import code_type
 from sepset.core.packed import Evidence, Packed
 from sepset.core.warrants import Approximation
+from sepset.engines.estimating.methods import check_options
 from sepset.engines.exact.refusal import suggesting_approximation
-from sepset.engines.methods import check_options
 from sepset.engines.sampling.ancestral import Codes
 from sepset.engines.sampling.independent import IndependentDraws, independent_draws
 from sepset.errors import IntractableError, SepsetError

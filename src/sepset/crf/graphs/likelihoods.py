@@ -22,10 +22,10 @@ from sepset.crf.graphs.batches import Batch, joined
 from sepset.crf.graphs.examples import Matrix
 from sepset.engines.batch.plan import Plan, Question, plan_for
 from sepset.engines.batch.run import Numbers, answer, bytes_a_lane
+from sepset.engines.fields.repacking import packed_of
+from sepset.engines.fields.tree_sizes import is_hopeless
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.field_propagation import FieldPropagation
-from sepset.engines.repacking import packed_of
-from sepset.engines.tree_sizes import is_hopeless
 from sepset.errors import IntractableError
 from sepset.models.array_model import ArrayModel
 from sepset.runtime.arrays import Floats, Ints

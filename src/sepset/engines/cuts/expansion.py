@@ -20,7 +20,7 @@ from sepset.core.pairwise import Energies, Labelling, Labels, Pairwise
 from sepset.engines.cuts.forests import forests_for, sink_side
 from sepset.engines.cuts.max_flow import CUT, max_flow
 from sepset.engines.cuts.network import Network, Wiring, network_bytes, network_for
-from sepset.engines.energy import energy_of, termwise_bound
+from sepset.engines.fields.energy import energy_of, termwise_bound
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel
 from sepset.runtime.progress import Watch
 

@@ -13,7 +13,7 @@ from sepset.core.pairwise import Labelling, Labels, Pairwise, edge_field, listed
 from sepset.engines.cuts.expansion import expand, expansion_bytes
 from sepset.engines.cuts.network import Network, network_bytes
 from sepset.engines.cuts.submodular import Forms, forms_of, is_submodular, min_cut
-from sepset.engines.energy import energy_of, termwise_bound
+from sepset.engines.fields.energy import energy_of, termwise_bound
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.limits import current_limits

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.packed import UNOBSERVED, Evidence, starts_of
 from sepset.core.pairwise import Pairwise, weighted
-from sepset.engines.clamping import clamped, has_findings
+from sepset.engines.fields.clamping import clamped, has_findings
 from sepset.engines.messages.log_model import breadth_first
 from sepset.engines.messages.profiles import GENERAL, Profiles, profiles_of
 from sepset.runtime.arrays import Floats, Ints

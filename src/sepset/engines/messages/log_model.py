@@ -14,7 +14,7 @@ from sepset.core.pairwise import Pairwise
 from sepset.core.tables import energies_of
 from sepset.engines.exact import pruning, scaling, support
 from sepset.engines.exact.support import Domains, list_cells
-from sepset.engines.repacking import packed_entries, packed_of
+from sepset.engines.fields.repacking import packed_entries, packed_of
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel, subroutine
 from sepset.runtime.limits import require_bytes

@@ -8,7 +8,7 @@ from sepset.core.magnitudes import finite_magnitude
 from sepset.core.packed import UNOBSERVED, Evidence, Packed
 from sepset.core.pairwise import Pairwise
 from sepset.engines.exact import ExactEngine
-from sepset.engines.repacking import field_of, packed_entries, packed_of
+from sepset.engines.fields.repacking import field_of, packed_entries, packed_of
 from sepset.engines.sampling.blocks import BlockMoves
 from sepset.engines.sampling.chains import Chains, Moves
 from sepset.engines.sampling.clusters import ClusterMoves, suits_clusters

@@ -23,7 +23,7 @@ from sepset.runtime.progress import Watch
 from sepset.runtime.threads import in_parallel
 
 if TYPE_CHECKING:
-    from sepset.engines.field_trees import FieldEngine
+    from sepset.engines.fields.trees import FieldEngine
 
 _STEPS_A_PIECE = 2_000_000
 _NO_WEIGHTS = np.empty(0)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sepset.core.magnitudes import finite_magnitude
 from sepset.core.packed import UNOBSERVED, Evidence, starts_of
 from sepset.core.pairwise import Pairwise
-from sepset.engines.clamping import clamped, has_findings
+from sepset.engines.fields.clamping import clamped, has_findings
 from sepset.engines.sampling.chains import Moves
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel

@@ -6,8 +6,8 @@ import numpy as np
 
 from sepset.core.packed import UNOBSERVED, Evidence
 from sepset.core.pairwise import Labelling, Pairwise
-from sepset.engines.energy import energy_of, termwise_bound
-from sepset.engines.repacking import packed_entries, packed_of
+from sepset.engines.fields.energy import energy_of, termwise_bound
+from sepset.engines.fields.repacking import packed_entries, packed_of
 from sepset.engines.search.engine import Search
 from sepset.runtime.limits import require_bytes
 from sepset.runtime.progress import Watch

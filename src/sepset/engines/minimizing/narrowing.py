@@ -12,9 +12,9 @@ import numpy as np
 from sepset.core.pairwise import Labelling, Labels, Pairwise
 from sepset.core.results import energy_text
 from sepset.engines.cuts import expand
-from sepset.engines.energy import energy_of, termwise_bound
-from sepset.engines.fusion import fused
+from sepset.engines.fields.energy import energy_of, termwise_bound
 from sepset.engines.messages import TRWS
+from sepset.engines.minimizing.fusion import fused
 from sepset.engines.request import Request
 from sepset.runtime.progress import Watch
 

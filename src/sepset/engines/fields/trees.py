@@ -14,13 +14,13 @@ import numpy as np
 from sepset.core.packed import Evidence
 from sepset.core.pairwise import Pairwise
 from sepset.core.results import Cost
-from sepset.engines.clamping import clamped, has_findings
-from sepset.engines.energy import energy_of
 from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.engine import Posterior, Summed
 from sepset.engines.exact.refusal import NO_CEILING, Ceiling, require_room
-from sepset.engines.repacking import packed_entries, packed_of
-from sepset.engines.tree_sizes import is_hopeless
+from sepset.engines.fields.clamping import clamped, has_findings
+from sepset.engines.fields.energy import energy_of
+from sepset.engines.fields.repacking import packed_entries, packed_of
+from sepset.engines.fields.tree_sizes import is_hopeless
 from sepset.errors import IntractableError
 from sepset.runtime.arrays import Ints
 from sepset.runtime.limits import current_limits

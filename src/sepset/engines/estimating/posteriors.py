@@ -7,15 +7,15 @@ import numpy as np
 
 from sepset.core.packed import Packed
 from sepset.core.warrants import Approximation
-from sepset.engines.bounds import mean_field
-from sepset.engines.conditioning import by_conditioning, cells_of
+from sepset.engines.estimating.bounds import mean_field
+from sepset.engines.estimating.conditioning import by_conditioning, cells_of
+from sepset.engines.estimating.pooling import Pool
+from sepset.engines.estimating.proposals import guided_source
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.field_propagation import FieldPropagation
 from sepset.engines.messages.join_graph import JoinGraph, bounding_graph, require_few_tables
 from sepset.engines.messages.log_model import Reduced, reduced
 from sepset.engines.messages.propagation import Beliefs, propagate
-from sepset.engines.pooling import Pool
-from sepset.engines.proposals import guided_source
 from sepset.engines.questions import Estimate, Question
 from sepset.errors import IntractableError
 

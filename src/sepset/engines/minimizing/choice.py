@@ -14,11 +14,11 @@ from sepset.core.pairwise import Labelling, Pairwise
 from sepset.core.results import energy_text
 from sepset.engines import cuts
 from sepset.engines.cuts.submodular import forms_of, is_submodular
+from sepset.engines.fields.tree_sizes import QUICK_CELLS
 from sepset.engines.messages import trws_bytes
-from sepset.engines.narrowing import narrowed, settled
+from sepset.engines.minimizing.narrowing import narrowed, settled
 from sepset.engines.request import CELLS_A_SECOND, Request
 from sepset.engines.search import FieldSearch, Search
-from sepset.engines.tree_sizes import QUICK_CELLS
 from sepset.errors import IntractableError
 from sepset.runtime.limits import current_limits, require_bytes
 from sepset.runtime.progress import Watch, waiting

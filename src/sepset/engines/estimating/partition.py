@@ -3,7 +3,7 @@
 import math
 
 from sepset.core.partitions import LogPartitionEstimate
-from sepset.engines.bounds import lower_bound, upper_bound
+from sepset.engines.estimating.bounds import lower_bound, upper_bound
 from sepset.engines.questions import Question
 from sepset.engines.sampling.annealing import anneal
 from sepset.engines.sampling.choice import moves_for

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from sepset.engines.estimating.pooling import GROUPS, Pool
+from sepset.engines.estimating.posteriors import by_join_graph, by_propagation
+from sepset.engines.estimating.proposals import annealed_source, guided_source
 from sepset.engines.messages.join_graph import suits_clusters
-from sepset.engines.pooling import GROUPS, Pool
-from sepset.engines.posteriors import by_join_graph, by_propagation
-from sepset.engines.proposals import annealed_source, guided_source
 from sepset.engines.questions import Estimate, Question
 from sepset.engines.sampling.averages import by_gibbs
 from sepset.errors import IntractableError

@@ -9,14 +9,14 @@ from sepset.errors import SepsetError
 
 # The module under sepset.engines, and its function from a Question to an Estimate or None.
 _ENGINES = {
-    "approximate": ("best_method", "by_best_method"),
-    "bp": ("posteriors", "by_propagation"),
-    "mean_field": ("posteriors", "by_mean_field"),
+    "approximate": ("estimating.best_method", "by_best_method"),
+    "bp": ("estimating.posteriors", "by_propagation"),
+    "mean_field": ("estimating.posteriors", "by_mean_field"),
     "gibbs": ("sampling.averages", "by_gibbs"),
     "swendsen_wang": ("sampling.averages", "by_swendsen_wang"),
     "likelihood_weighting": ("sampling.weighting", "by_likelihood_weighting"),
-    "join_graph": ("posteriors", "by_join_graph"),
-    "particles": ("posteriors", "by_particles"),
+    "join_graph": ("estimating.posteriors", "by_join_graph"),
+    "particles": ("estimating.posteriors", "by_particles"),
 }
 
 METHODS = ("exact", *_ENGINES)

@@ -1,0 +1,1 @@
+"""The most probable assignment: choosing among cuts, messages and search, and combining them."""
