@@ -5,9 +5,9 @@ import pytest
 
 from sepset.engines.gaussian import fitted
 from sepset.engines.gaussian.cliques import Cliques
-from sepset.engines.gaussian.conjugate import Evidence, descend
+from sepset.engines.gaussian.conjugate import Observations, descend
 from sepset.engines.gaussian.planes import Grid
-from sepset.engines.gaussian.priors import Pairwise
+from sepset.engines.gaussian.priors import Membrane
 from sepset.engines.gaussian.problems import HALVED_TRUST, cleaned, doubled, unhalved
 from sepset.runtime.kernels import forced_mode
 
@@ -45,7 +45,7 @@ def test_weighted_cliques_with_noisy_and_fixed_cells_give_the_dense_solution(ker
     grid, cliques = Grid(*shape), Cliques(FILTERS)
     stencil = cliques.stencil(grid, grid.stacked(weights), grid.zeros(cliques.stencil_planes))
     planes = grid.stacked(seen[None])
-    evidence = Evidence(*(grid.stacked(part[None]) for part in (seen, trust, free)))
+    evidence = Observations(*(grid.stacked(part[None]) for part in (seen, trust, free)))
     descend(grid, stencil, 1.5, evidence, planes, 0, 40, grid.zeros(6))
 
     system = 1.5 * precision(shape, FILTERS, weights) + np.diag(trust.ravel())
@@ -63,7 +63,7 @@ def test_a_halved_picture_gives_the_dense_solution(kernel_mode):
     system = precision((12, 14), [[[1, -1]], [[1], [-1]]], np.ones((2, 12, 14)))
     system += HALVED_TRUST * halving.T @ halving
     truth = np.linalg.solve(system, HALVED_TRUST * halving.T @ small[0, 2:-2, 2:-2].ravel())
-    assert unhalved(small, Pairwise(steps=100)).ravel() == pytest.approx(truth, abs=0.05)
+    assert unhalved(small, Membrane(steps=100)).ravel() == pytest.approx(truth, abs=0.05)
 
 
 @pytest.mark.parametrize(("centred", "shift"), [(True, 0.5), (False, 0)])

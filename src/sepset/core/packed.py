@@ -66,3 +66,12 @@ def starts_of(lengths: Sequence[int] | Ints) -> Ints:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:], dtype=np.int64)
     return starts
+
+
+def grouped(keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """Where each of so many keys begins in an order that sorts them, and that order.
+
+    >>> grouped(np.array([2, 0, 2]), 3)
+    (array([0, 1, 1, 3]), array([1, 0, 2]))
+    """
+    return starts_of(np.bincount(keys, minlength=count)), np.argsort(keys, kind="stable")

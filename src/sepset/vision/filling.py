@@ -6,14 +6,14 @@ is halved until the hole closes, and each size starts from the answer at the siz
 
 import numpy as np
 
-from sepset.engines.gaussian.priors import Pairwise
+from sepset.engines.gaussian.priors import Membrane
 from sepset.engines.gaussian.problems import Prior, completed, doubled
 from sepset.runtime.arrays import Flags
 from sepset.vision.pixels import Singles
 from sepset.vision.tiles import Tile, for_each_tile, tiles_of
 
 # Seen from far off, a gentle slope looks like an edge, which an adaptive prior would sharpen.
-_MEMBRANE = Pairwise(steps=30)
+_MEMBRANE = Membrane(steps=30)
 
 
 def fill(planes: Singles, known: Flags, prior: Prior | None, halvings: int = 0) -> None:

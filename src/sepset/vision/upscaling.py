@@ -3,7 +3,7 @@
 import numpy as np
 
 from sepset.engines.gaussian import fitted
-from sepset.engines.gaussian.priors import Pairwise
+from sepset.engines.gaussian.priors import Membrane
 from sepset.engines.gaussian.problems import Prior, undecimated, unhalved
 from sepset.errors import SepsetError
 from sepset.vision.filling import fill
@@ -15,9 +15,9 @@ PRIORS = ("adaptive", "pairwise")
 
 _PRIOR_FOR: dict[tuple[str, str], Prior] = {
     ("photo", "adaptive"): fitted.PHOTO,
-    ("photo", "pairwise"): Pairwise(steps=40),
+    ("photo", "pairwise"): Membrane(steps=40),
     ("decimated", "adaptive"): fitted.DECIMATED,
-    ("decimated", "pairwise"): Pairwise(steps=30),
+    ("decimated", "pairwise"): Membrane(steps=30),
 }
 _FAINTEST = 0.02  # the colour stored under less alpha than this is not believed
 _OVERSHOOT = 2.0  # how far a narrow peak may grow, in units of its own height
@@ -48,7 +48,7 @@ def upscaled(pixels: Pixels, prior: Prior, *, decimated: bool) -> Image:
     result = np.empty((2 * height, 2 * width, channels), pixels.array.dtype)
 
     def double(tile: Tile) -> None:
-        if decimated and isinstance(prior, Pairwise):  # the textbook's field ends at the border
+        if decimated and isinstance(prior, Membrane):  # the textbook's field ends at the border
             tile = tile._replace(lacking=((0, 0), (0, 0)))
         colour, alpha = tile.mirrored(pixels.colour(tile.window)), pixels.alpha(tile.window)
         if alpha is not None:
@@ -70,7 +70,7 @@ def _doubled(colour: Singles, prior: Prior, decimated: bool) -> Singles:
     if (colour == colour[0, 0]).all():
         return colour.repeat(2, axis=0).repeat(2, axis=1)
     large = colour_of((undecimated if decimated else unhalved)(planes_of(colour), prior))
-    if not isinstance(prior, Pairwise):
+    if not isinstance(prior, Membrane):
         for channel in range(colour.shape[2]):
             small, plane = np.ascontiguousarray(colour[..., channel]), large[..., channel]
             # Each bound serves the four pixels that come from one.

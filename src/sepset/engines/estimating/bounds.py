@@ -6,11 +6,11 @@ import numpy as np
 
 from sepset.core.packed import Evidence, Packed
 from sepset.core.pairwise import Pairwise
+from sepset.engines.log_model import Reduced, reduced
 from sepset.engines.messages import particles
 from sepset.engines.messages.field_bound import edgewise_bound
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.join_graph import PASSES, bounding_graph, suits_clusters
-from sepset.engines.messages.log_model import Reduced, reduced
 from sepset.engines.messages.mean_field import Fit, fit_field, fit_model
 from sepset.runtime.progress import Watch
 

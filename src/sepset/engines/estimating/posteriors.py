@@ -11,10 +11,10 @@ from sepset.engines.estimating.bounds import mean_field
 from sepset.engines.estimating.conditioning import by_conditioning, cells_of
 from sepset.engines.estimating.pooling import Pool
 from sepset.engines.estimating.proposals import guided_source
+from sepset.engines.log_model import Reduced, reduced
 from sepset.engines.messages.field_graph import field_with
 from sepset.engines.messages.field_propagation import FieldPropagation
 from sepset.engines.messages.join_graph import JoinGraph, bounding_graph, require_few_tables
-from sepset.engines.messages.log_model import Reduced, reduced
 from sepset.engines.messages.propagation import Beliefs, propagate
 from sepset.engines.questions import Estimate, Question
 from sepset.errors import IntractableError

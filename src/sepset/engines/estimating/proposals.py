@@ -10,9 +10,9 @@ import numpy as np
 
 from sepset.core.packed import starts_of
 from sepset.engines.estimating.pooling import Source
+from sepset.engines.log_model import reduced
 from sepset.engines.messages import particles
 from sepset.engines.messages.join_graph import candidate_graphs
-from sepset.engines.messages.log_model import reduced
 from sepset.engines.messages.particles import Batch, Guide
 from sepset.engines.questions import Question
 from sepset.engines.sampling.chains import Chains

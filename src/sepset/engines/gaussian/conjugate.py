@@ -29,7 +29,7 @@ class Stencil(NamedTuple):
     diagonal: Singles
 
 
-class Evidence(NamedTuple):
+class Observations(NamedTuple):
     """What is seen of a stack of planes. A cell that is not `free` keeps its value."""
 
     seen: Singles
@@ -42,7 +42,7 @@ def descend(
     grid: Grid,
     stencil: Stencil,
     strength: float,
-    evidence: Evidence,
+    evidence: Observations,
     planes: Singles,
     at: int,
     steps: int,

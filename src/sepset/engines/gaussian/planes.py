@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.core.alignment import aligned_zeros
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import expect_work, kernel
 
@@ -38,9 +39,7 @@ class Grid(NamedTuple):
     def zeros(self, count: int) -> Singles:
         """A new stack. Its planes start on cache lines, and in different sets of the cache."""
         length = (-(-(self.cells + 2 * self.margin) // _LINE) | 1) * _LINE
-        room = np.zeros(count * length + _LINE, np.float32)
-        skipped = -room.ctypes.data // 4 % _LINE
-        return room[skipped : skipped + count * length].reshape(count, length)
+        return aligned_zeros((count, length), np.float32)
 
     def stacked(self, pictures: NDArray[np.generic]) -> Singles:
         """A new stack that holds an array of (count, height, width)."""

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from sepset.engines.gaussian.cliques import Cliques
-from sepset.engines.gaussian.conjugate import Evidence, descend
+from sepset.engines.gaussian.conjugate import Observations, descend
 from sepset.engines.gaussian.planes import Filters, Grid, Singles, Tap
 
 PLANES_OF_ROOM = 50  # at most, in all the stacks that solving three planes takes
@@ -32,12 +32,12 @@ _FOUR_NEIGHBOURS = Cliques([[[1, -1]], [[1], [-1]]])
 
 
 @dataclass(frozen=True)
-class Pairwise:
+class Membrane:
     """The sum of squared differences between each cell and its four neighbours."""
 
     steps: int
 
-    def solve(self, grid: Grid, evidence: Evidence, planes: Singles) -> None:
+    def solve(self, grid: Grid, evidence: Observations, planes: Singles) -> None:
         """Move a stack of planes from where they start to the most probable state."""
         weights = grid.stacked(np.ones((2, 1, 1)))
         room, work = grid.zeros(_FOUR_NEIGHBOURS.stencil_planes), grid.zeros(6)
@@ -63,7 +63,7 @@ class Adaptive:
     colour_gain: float  # the log of a factor on colour's weights
     steps: tuple[tuple[int, int], ...]  # in each round, for brightness and for colour
 
-    def solve(self, grid: Grid, evidence: Evidence, planes: Singles) -> None:
+    def solve(self, grid: Grid, evidence: Observations, planes: Singles) -> None:
         """Move a stack of planes from where they start to the most probable state."""
         weights, spare = grid.zeros(len(_EIGHT)), grid.zeros(len(_EIGHT))
         room, work = grid.zeros(_EIGHT.stencil_planes), grid.zeros(6)

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sepset.engines.gaussian.conjugate import Evidence
+from sepset.engines.gaussian.conjugate import Observations
 from sepset.engines.gaussian.planes import Grid, Singles
-from sepset.engines.gaussian.priors import Adaptive, Pairwise
+from sepset.engines.gaussian.priors import Adaptive, Membrane
 from sepset.runtime.arrays import Flags
 
-Prior: TypeAlias = Adaptive | Pairwise
+Prior: TypeAlias = Adaptive | Membrane
 
 HALVED_TRUST = 200  # the weight of a squared misfit of the halved picture
 
@@ -25,7 +25,7 @@ def completed(start: Singles, known: Flags, prior: Prior) -> Singles:
     """The most probable picture that has the values of `start` where they are known."""
     grid = Grid(*known.shape)
     planes = grid.stacked(start)
-    prior.solve(grid, Evidence(planes, grid.zeros(1), grid.stacked(~known[None])), planes)
+    prior.solve(grid, Observations(planes, grid.zeros(1), grid.stacked(~known[None])), planes)
     return grid.view(planes)
 
 
@@ -33,7 +33,7 @@ def cleaned(noisy: Singles, known: Flags, prior: Prior) -> Singles:
     """The most probable picture, given noise of variance 1 where known. Elsewhere is a start."""
     grid = Grid(*known.shape)
     planes, free = grid.stacked(noisy), grid.stacked(np.ones((1, 1, 1)))
-    prior.solve(grid, Evidence(grid.stacked(noisy), grid.stacked(known[None]), free), planes)
+    prior.solve(grid, Observations(grid.stacked(noisy), grid.stacked(known[None]), free), planes)
     return grid.view(planes)
 
 
@@ -45,7 +45,7 @@ def unhalved(small: Singles, prior: Prior) -> Singles:
     seen, trust = grid.zeros(len(small)), grid.zeros(1)
     grid.flat(seen)[:, : small[0].size] = small.reshape(len(small), -1)
     grid.flat(trust)[0, : small[0].size].reshape(small[0].shape)[2:-2, 2:-2] = HALVED_TRUST
-    prior.solve(grid, Evidence(seen, trust, free, halved=True), planes)
+    prior.solve(grid, Observations(seen, trust, free, halved=True), planes)
     return grid.view(planes)
 
 

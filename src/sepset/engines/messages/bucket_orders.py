@@ -7,7 +7,6 @@ is better to be greedy on the tables that are really left once buckets have been
 import heapq
 import math
 from collections.abc import Iterator
-from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from sepset.core.packed import starts_of
 from sepset.engines.exact.ordering import NO_ORDER, QUICK_SEARCH, OrderSearch
 from sepset.engines.exact.pruning import Problem
-from sepset.engines.messages.log_model import LogModel
+from sepset.engines.log_model import LogModel, barren_order
 from sepset.runtime.arrays import Flags, Ints
 
 _RECENT_PARTS = 16  # a table is tried in only so many, lest a hub take quadratic time
@@ -53,7 +52,7 @@ def partition(tables: list[Part], sizes: list[int], max_cells: int) -> list[Part
 
 def candidate_orders(model: LogModel, barren: Flags, max_cells: int) -> Iterator[Ints]:
     """Orders worth trying, the likeliest first. Barren variables lead, children before parents."""
-    leading = _childless_first(model, barren)
+    leading = np.array(barren_order(model, barren)[::-1], np.int64)
     wanted = np.ones(len(model.table_starts) - 1, np.bool_)
     wanted[np.flatnonzero(barren)] = False  # in a directed model, factor v is variable v's
     starts = starts_of(np.diff(model.scope_starts)[wanted])
@@ -107,13 +106,3 @@ def _greedy_order(problem: Problem, max_cells: int, by_growth: bool) -> Ints:
                 scores[each] = value
                 heapq.heappush(heap, (value, each))
     return np.array(order, np.int64)
-
-
-def _childless_first(model: LogModel, barren: Flags) -> Ints:
-    """The barren variables that have a choice of states, each before its parents."""
-    starts, chosen = model.scope_starts, np.flatnonzero(barren & (model.sizes > 1)).tolist()
-    parents = {
-        child: model.scopes[starts[child] : starts[child + 1] - 1].tolist() for child in chosen
-    }
-    order = [each for each in TopologicalSorter(parents).static_order() if each in parents]
-    return np.array(order[::-1], np.int64)

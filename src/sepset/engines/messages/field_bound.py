@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sepset.engines.messages.field_graph import Field, FieldGraph, edge_at, pair_energy, slots_of
-from sepset.engines.messages.log_model import log_total
+from sepset.engines.messages.log_sums import log_total
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.packed import UNOBSERVED, Evidence, starts_of
+from sepset.core.packed import UNOBSERVED, Evidence, grouped
 from sepset.core.pairwise import Pairwise, weighted
 from sepset.engines.fields.clamping import clamped, has_findings
-from sepset.engines.messages.log_model import breadth_first
 from sepset.engines.messages.profiles import GENERAL, Profiles, profiles_of
+from sepset.engines.messages.visits import breadth_first
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import inline_kernel
 from sepset.runtime.limits import require_bytes
@@ -142,11 +142,11 @@ def pair_energy(
 
 def _slots(edges: Ints, count: int) -> tuple[Ints, Ints]:
     nodes = edges.ravel()
-    ends = np.argsort(nodes, kind="stable")
+    starts, ends = grouped(nodes, count)
     slot_of_end = np.empty_like(ends)
     slot_of_end[ends] = np.arange(len(ends))
     slots = np.stack([ends, nodes[ends ^ 1], slot_of_end[ends ^ 1]], axis=1)
-    return starts_of(np.bincount(nodes, minlength=count)), slots
+    return starts, slots
 
 
 def _radii(profiles: Profiles, tables: int) -> Ints:

@@ -8,10 +8,10 @@ import numpy as np
 from sepset.core.packed import Packed
 from sepset.core.pairwise import Pairwise
 from sepset.engines.fields.repacking import packed_entries
+from sepset.engines.log_model import LogModel, deepest_log
 from sepset.engines.messages import join_passes
 from sepset.engines.messages.bucket_orders import candidate_orders
 from sepset.engines.messages.join_passes import Scratch, Tables
-from sepset.engines.messages.log_model import LogModel, deepest_log
 from sepset.engines.messages.mini_buckets import Clusters, clusters_of
 from sepset.engines.messages.propagation import Beliefs
 from sepset.engines.messages.settling import settle, stints

@@ -12,7 +12,8 @@ the clusters exchange messages on their variable, this is belief propagation on 
 import math
 from typing import NamedTuple
 
-from sepset.engines.messages.log_model import LogModel, log_total, normalize_logs
+from sepset.engines.log_model import LogModel
+from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.engines.messages.mini_buckets import NOWHERE, Clusters
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel, subroutine

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.engines.log_model import LogModel
 from sepset.engines.messages.field_graph import Field, FieldGraph, edge_at, pair_energy, slots_of
-from sepset.engines.messages.log_model import LogModel, steps_by_variable, variables_outwards
 from sepset.engines.messages.settling import in_time, settle, stints
+from sepset.engines.messages.visits import steps_by_variable, variables_outwards
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel, subroutine
 from sepset.runtime.progress import Watch

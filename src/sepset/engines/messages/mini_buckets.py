@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.packed import starts_of
+from sepset.core.packed import grouped, starts_of
+from sepset.engines.log_model import LogModel
 from sepset.engines.messages.bucket_orders import Part, partition
-from sepset.engines.messages.log_model import LogModel
 from sepset.runtime.arrays import Flags, Ints
 
 NOWHERE = -1
@@ -78,6 +78,7 @@ def clusters_of(model: LogModel, order: Ints, max_cells: int, barren: Flags) -> 
     parents = homes[factors:]
     cells = np.array([math.prod(sizes[each] for each in scope) for scope in laid], np.int64)
     senders = np.flatnonzero(parents != NOWHERE)
+    child_starts, by_parent = grouped(parents[senders], len(laid))
     return Clusters(
         model.sizes,
         order,
@@ -88,7 +89,7 @@ def clusters_of(model: LogModel, order: Ints, max_cells: int, barren: Flags) -> 
         starts_of(cells),
         starts_of(cells // np.repeat(model.sizes[order], counts)),
         parents,
-        starts_of(np.bincount(parents[senders], minlength=len(laid))),
-        senders[np.argsort(parents[senders], kind="stable")],
+        child_starts,
+        senders[by_parent],
         homes[:factors],
     )

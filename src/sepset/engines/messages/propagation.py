@@ -11,15 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.packed import starts_of
-from sepset.engines.messages.log_model import (
-    LogModel,
-    deepest_log,
-    log_total,
-    normalize_logs,
-    steps_by_variable,
-    variables_outwards,
-)
+from sepset.engines.log_model import LogModel, deepest_log
+from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.engines.messages.settling import in_time, settle, stints
+from sepset.engines.messages.visits import steps_by_variable, variables_outwards
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel, subroutine
 from sepset.runtime.progress import Watch

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.engines.messages.field_graph import Field, FieldGraph, edge_at, pair_energy, slots_of
-from sepset.engines.messages.log_model import log_total, normalize_logs
+from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel, subroutine
 

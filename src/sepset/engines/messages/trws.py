@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from sepset.core.alignment import aligned_zeros
 from sepset.core.magnitudes import finite_magnitude
-from sepset.core.packed import starts_of
+from sepset.core.packed import grouped
 from sepset.core.pairwise import Labels, Pairwise
 from sepset.engines.messages.lanes import LANES, Reals
 from sepset.engines.messages.profiles import CONES, GENERAL, profiles_of
@@ -40,7 +40,7 @@ class TRWS:
         self._forbids_pairs = bool(np.isinf(field.tables).any() or np.isinf(field.weights).any())
         self.is_sharp = sharp or self._forbids_pairs or not _suits_float32(field)
         # Messages in float32 fill the first half, and the rest is not touched until it is needed.
-        self._store = _aligned(len(field.weights) * labels, np.float64)
+        self._store = aligned_zeros((len(field.weights) * labels,), np.float64)
         narrow = self._store.view(np.float32)[: len(self._store)]
         self._space = self._workspace(self._store if self.is_sharp else narrow)
         kinds, radii = self._profiles.kinds, self._profiles.radii
@@ -94,13 +94,13 @@ class TRWS:
     def _workspace(self, messages: Reals) -> Workspace:
         field, dtype = self._field, messages.dtype
         labels = field.unary.shape[1]
-        unary = _aligned(field.unary.size, dtype).reshape(field.unary.shape)
+        unary = aligned_zeros(field.unary.shape, dtype)
         np.subtract(field.unary, self._leasts[:, None], out=unary, casting="unsafe")
         tables = np.zeros(2 * field.tables.size + LANES, dtype)
         both_ways = tables[:-LANES].reshape(-1, 2, labels, labels)
         both_ways[:, 0], both_ways[:, 1] = field.tables, field.tables.transpose(0, 2, 1)
         margin = LANES * (labels // LANES + 1)
-        offer = _aligned(3 * margin, dtype)
+        offer = aligned_zeros((3 * margin,), dtype)
         offer.fill(math.inf)
         return Workspace(
             labels,
@@ -109,7 +109,7 @@ class TRWS:
             tables,
             self._profiles.rises.astype(dtype).reshape(-1),
             messages,
-            _aligned(margin, dtype),
+            aligned_zeros((margin,), dtype),
             offer,
             margin,
             np.empty((3, labels)),
@@ -149,12 +149,6 @@ def _suits_float32(field: Pairwise) -> bool:
     )
 
 
-def _aligned(size: int, dtype: DTypeLike) -> Reals:
-    """Zeros that start on a cache line."""
-    spare = np.zeros(size + LANES, dtype)
-    return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
-
-
 def trws_bytes(field: Pairwise) -> int:
     """The working memory of `TRWS`."""
     count, labels = field.unary.shape
@@ -168,9 +162,7 @@ def _links_of(field: Pairwise) -> Links:
         return Links(field.steps, np.empty(0, np.int64), rows)
     present = np.flatnonzero(field.weights)
     owners, others = field.edges[present].ravel(), field.edges[present, ::-1].ravel()
-    slots = 2 * owners + (others > owners)
-    order = np.argsort(slots, kind="stable")
+    starts, order = grouped(2 * owners + (others > owners), 2 * len(field.unary))
     edges = present[order >> 1]
     tables = (order & 1) + (2 * edges if len(field.tables) > 1 else 0)
-    starts = starts_of(np.bincount(slots, minlength=2 * len(field.unary)))
     return Links(field.steps, starts, np.column_stack([edges, others[order], tables]))

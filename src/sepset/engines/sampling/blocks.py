@@ -12,16 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.core.packed import Evidence, Packed
-from sepset.core.tables import energies_of
-from sepset.engines.exact.scaling import as_logs
-from sepset.engines.exact.support import Domains, state_flags
-from sepset.engines.sampling.ancestral import parents_first
-from sepset.engines.sampling.blocking import Block, Scope, blocks_for, knots_of
+from sepset.engines.log_model import Reduced, barren_order, finite_spans
+from sepset.engines.sampling.blocking import Block, blocks_for, knots_of
 from sepset.engines.sampling.buckets import Reading, buckets_of, sweep_blocks
 from sepset.engines.sampling.chains import STEPS_A_PIECE, Moves, Sweeps
-from sepset.engines.sampling.independent import with_bearing
-from sepset.runtime.arrays import Floats
 from sepset.runtime.limits import current_limits, require_bytes
 
 _CLIQUE_CELLS = 512
@@ -30,33 +24,17 @@ _BYTES_A_FACTOR = 1_000
 
 
 class BlockMoves(Moves):
-    def __init__(
-        self,
-        packed: Packed,
-        evidence: Evidence,
-        domains: Domains,
-        max_cells: int | None,
-        constant: float = 0.0,
-    ) -> None:
-        """`domains` are the states that the evidence leaves. `constant` adds to every energy."""
-        memory = _BYTES_A_FACTOR * len(packed.is_energy) + 32 * len(packed.entries)
-        require_bytes(memory, "Sampling in blocks")
-        firsts, sizes = packed.state_starts, domains.sizes.tolist()
-        scopes, tables = _remaining(packed, evidence, domains)
-        bearing = with_bearing(packed, evidence)
-        counted = [
-            f for f in range(len(scopes)) if not packed.directed or f >= len(sizes) or bearing[f]
-        ]
-        ties, spans, zeros = [], [0.0], set[int]()
-        for factor in counted:
-            least, most = float(tables[factor].min()), float(tables[factor].max())
-            tables[factor] = table = tables[factor] - (least if least < math.inf else 0)
-            constant += least
-            spans.append(float(table.max(initial=0, where=table < math.inf)))
-            if most == math.inf:
-                zeros.update(scopes[factor])
-            if most - least > _TIGHT and len(scopes[factor]) > 1:
-                ties.append(scopes[factor])
+    def __init__(self, problem: Reduced, max_cells: int | None) -> None:
+        model, barren, sizes = problem.model, problem.barren, problem.model.sizes.tolist()
+        require_bytes(_BYTES_A_FACTOR * len(problem.tops), "Sampling in blocks")
+        members, firsts = model.scopes.tolist(), model.table_starts[:-1]
+        scopes = [tuple(members[a:b]) for a, b in pairwise(model.scope_starts.tolist())]
+        left_out = np.flatnonzero(barren)  # in a directed model, factor v is variable v's
+        counted = np.delete(np.arange(len(scopes)), left_out).tolist()
+        lows = np.minimum.reduceat(model.logs, firsts).tolist()
+        ties = [scopes[f] for f in counted if lows[f] < -_TIGHT and len(scopes[f]) > 1]
+        zeros = {variable for f in counted if lows[f] == -math.inf for variable in scopes[f]}
+        spans = finite_spans(model)[counted]
 
         factors_at: list[list[int]] = [[] for _ in sizes]
         for factor in counted:
@@ -64,34 +42,33 @@ class BlockMoves(Moves):
                 factors_at[variable].append(factor)
         scopes_at = [[scopes[factor] for factor in factors] for factors in factors_at]
         blocks: list[Block] = []
-        is_doubtful, cells = (
-            np.zeros(len(sizes), np.bool_),
-            min(max_cells or math.inf, _CLIQUE_CELLS),
-        )
+        is_doubtful = np.zeros(len(sizes), np.bool_)
+        cells = min(max_cells or math.inf, _CLIQUE_CELLS)
         for knot in knots_of(ties):
             blocks += (covers := blocks_for(knot, scopes_at, sizes, int(cells)))
             if len(covers) > 1:
                 is_doubtful[list(zeros.intersection(v for cover in covers for v in cover))] = True
-        free, tied = bearing & (domains.sizes > 1), {v for block in blocks for v in block}
+        free, tied = ~barren & (model.sizes > 1), {v for block in blocks for v in block}
         blocks += [[variable] for variable in np.flatnonzero(free).tolist() if variable not in tied]
         stages = _by_colour([(b, sorted({f for v in b for f in factors_at[v]})) for b in blocks])
-        barren = [] if bearing.all() else parents_first(packed).tolist()
-        last = [([v], [v]) for v in barren if not bearing[v] and sizes[v] > 1]
-
+        last = [([v], [v]) for v in barren_order(model, barren)]
         planned = [block for stage in (*stages, last) for block in stage]
-        self._buckets, costs, self._room = buckets_of(planned, sizes, scopes, tables)
+        self._buckets, costs, self._room = buckets_of(planned, model, scopes)
         require_bytes(16 * self._room * current_limits().threads, "Sampling in blocks")
-        self._reading = Reading(np.array(counted, np.int64), firsts, domains.states)
+        self._reading = Reading(
+            np.array(counted, np.int64), problem.state_starts, problem.domains.states
+        )
         pieces, self._stages = _pieces([len(stage) for stage in stages], costs)
         self._pieces = np.array([*pieces, len(planned)], np.int64)
         reading = 5 * len(counted) + len(sizes)
         self._stages += [1, 1 + reading // STEPS_A_PIECE]
 
-        self.steps, self.sizes = sum(costs) + reading, packed.cardinalities
-        self.possible = state_flags(packed, domains)
-        log_choices = float(np.log(domains.sizes[free]).sum())
-        self.log_start, self.scale = log_choices - constant, max(spans)
-        self.penalty = 4 * sum(spans) + log_choices + 10 if zeros else math.inf
+        self.steps, self.sizes = sum(costs) + reading, np.diff(problem.state_starts)
+        self.possible = problem.kept
+        log_choices = float(np.log(model.sizes[free]).sum())
+        self.log_start = log_choices + problem.constant - float(problem.tops[left_out].sum())
+        self.scale = float(spans.max(initial=0))
+        self.penalty = 4 * float(spans.sum()) + log_choices + 10 if zeros else math.inf
         if is_doubtful.any():
             self.doubtful = self.possible & np.repeat(is_doubtful, self.sizes)
 
@@ -104,24 +81,6 @@ class BlockMoves(Moves):
 
     def level(self, states: NDArray[Any], turn: int) -> None:
         states[:] = turn % self._buckets.sizes
-
-
-def _remaining(
-    packed: Packed, evidence: Evidence, domains: Domains
-) -> tuple[list[Scope], list[Floats]]:
-    """The energies of each factor, then of each likelihood, over the states that are left."""
-    energies, all_scopes = -as_logs(packed).entries, packed.scopes.tolist()
-    full, sizes = packed.cardinalities.tolist(), domains.sizes.tolist()
-    scopes = [tuple(all_scopes[a:b]) for a, b in pairwise(packed.scope_starts.tolist())]
-    tables = [energies[a:b] for a, b in pairwise(packed.table_starts.tolist())]
-    scopes += [(variable,) for variable in evidence.likelihoods]
-    tables += map(energies_of, evidence.likelihoods.values())
-    for factor, scope in enumerate(scopes):
-        if any(sizes[v] < full[v] for v in scope):
-            left = [domains.states[packed.state_starts[v] :][: sizes[v]] for v in scope]
-            tables[factor] = tables[factor].reshape([full[v] for v in scope])[np.ix_(*left)]
-        scopes[factor] = tuple(v for v in scope if sizes[v] > 1)
-    return scopes, tables
 
 
 def _by_colour(blocks: list[tuple[Block, list[int]]]) -> list[list[tuple[Block, list[int]]]]:

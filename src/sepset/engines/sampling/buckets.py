@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.packed import starts_of
+from sepset.engines.log_model import LogModel
 from sepset.engines.sampling.blocking import Block, Scope
 from sepset.engines.sampling.chains import NO_TICKET, Sweeps, next_ticket
 from sepset.engines.sampling.lots import accumulate, chosen
@@ -45,13 +46,10 @@ class Reading(NamedTuple):
 
 
 def buckets_of(
-    blocks: Sequence[tuple[Block, list[int]]],
-    sizes: list[int],
-    scopes: list[Scope],
-    tables: list[Floats],
+    blocks: Sequence[tuple[Block, list[int]]], model: LogModel, scopes: list[Scope]
 ) -> tuple[Buckets, list[float], int]:
     """From blocks and the factors that touch each. Also gives their costs, and the arena's size."""
-    homes, room = starts_of([table.size for table in tables]).tolist()[:-1], 1
+    sizes, homes, room = model.sizes.tolist(), model.table_starts[:-1].tolist(), 1
     scopes, costs, all_inputs = [scope[::-1] for scope in scopes], [], []
     for block, factors in blocks:
         rank, used, cost = {variable: at for at, variable in enumerate(block)}, 0, 0.0
@@ -72,9 +70,9 @@ def buckets_of(
         costs.append(cost)
         room = max(room, used)
     buckets = Buckets(
-        np.array(sizes, np.int64),
-        np.concatenate([np.empty(0), *tables], axis=None),
-        len(tables),
+        model.sizes,
+        0.0 - model.logs,
+        len(model.table_starts) - 1,
         *_flattened(scopes),
         np.array(homes, np.int64),
         np.array([variable for block, _ in blocks for variable in block], np.int64),

@@ -7,16 +7,15 @@ import numpy as np
 from sepset.core.magnitudes import finite_magnitude
 from sepset.core.packed import UNOBSERVED, Evidence, Packed
 from sepset.core.pairwise import Pairwise
-from sepset.engines.exact import ExactEngine
-from sepset.engines.fields.repacking import field_of, packed_entries, packed_of
+from sepset.engines.fields.repacking import field_of
+from sepset.engines.log_model import reduced
 from sepset.engines.sampling.blocks import BlockMoves
 from sepset.engines.sampling.chains import Chains, Moves
-from sepset.engines.sampling.clusters import ClusterMoves, suits_clusters
+from sepset.engines.sampling.clusters import ClusterMoves, suits_swendsen_wang
 from sepset.engines.sampling.links import FieldMoves, forbids_pairs
 from sepset.engines.sampling.sites import SiteMoves
 from sepset.engines.sampling.spins import SpinMoves
 from sepset.errors import IntractableError, SepsetError
-from sepset.runtime.limits import require_bytes
 from sepset.runtime.progress import Watch
 
 MOST_CHAINS = 32
@@ -98,24 +97,19 @@ def _on_field(
     elif not forbids_pairs(field) or _has_safe_label(field, evidence):
         moves = SiteMoves(field, evidence)
     else:
-        require_bytes(64 * packed_entries(field), "Sampling in blocks")
-        packed, constant = packed_of(field)
-        evidence = evidence._replace(states=np.array(evidence.states))
-        return _in_blocks(packed, evidence, max_cells, constant)
+        return _in_blocks(field, evidence, max_cells)
     return None if moves.is_impossible else moves
 
 
-def _in_blocks(
-    packed: Packed, evidence: Evidence, max_cells: int | None, constant: float = 0.0
-) -> Moves | None:
-    if (domains := ExactEngine(packed).narrowed(evidence)) is None:
+def _in_blocks(form: Packed | Pairwise, evidence: Evidence, max_cells: int | None) -> Moves | None:
+    if (problem := reduced(form, evidence)) is None:
         return None
-    moves = BlockMoves(packed, evidence, domains, max_cells, constant)
+    moves = BlockMoves(problem, max_cells)
     if moves.penalty < math.inf and moves.doubtful is None:
         (chain := Chains(moves, 1, 0)).run(np.ones(1))
         if chain.energies[0] == math.inf:
             return None
-    return moves if moves.log_start > -math.inf else None
+    return moves
 
 
 def _suits_spins(field: Pairwise, evidence: Evidence) -> bool:
@@ -128,7 +122,7 @@ def _suits_spins(field: Pairwise, evidence: Evidence) -> bool:
 
 def _favours_clusters(field: Pairwise, evidence: Evidence) -> bool:
     """Unary energies pin clusters, and frustration makes one of the whole field."""
-    if not suits_clusters(field) or not len(field.tables) or evidence.likelihoods:
+    if not suits_swendsen_wang(field) or not len(field.tables) or evidence.likelihoods:
         return False
     tables = field.tables.astype(np.float64)
     gaps = tables[:, 0, -1] + tables[:, -1, 0] - tables[:, 0, 0] - tables[:, -1, -1]

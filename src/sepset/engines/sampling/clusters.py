@@ -31,7 +31,7 @@ class Bonds(NamedTuple):
     unary: Floats  # (n, K), or (0, K) if no label is favoured anywhere
 
 
-def suits_clusters(field: Pairwise) -> bool:
+def suits_swendsen_wang(field: Pairwise) -> bool:
     """Whether every edge has two labels, or only costs more, and always as much, if they differ."""
     tables = field.tables
     if forbids_pairs(field):
@@ -51,7 +51,7 @@ class ClusterMoves(FieldMoves):
     method = "swendsen_wang"
 
     def __init__(self, field: Pairwise, evidence: Evidence) -> None:
-        if not suits_clusters(field):
+        if not suits_swendsen_wang(field):
             raise SepsetError(
                 "Swendsen-Wang needs an Ising or Potts field: finite pair energies on two labels, "
                 "or on more, one energy for equal labels and a higher one for any that differ. "

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.core.magnitudes import finite_magnitude
-from sepset.core.packed import UNOBSERVED, Evidence, starts_of
+from sepset.core.packed import UNOBSERVED, Evidence, grouped
 from sepset.core.pairwise import Pairwise
 from sepset.engines.fields.clamping import clamped, has_findings
 from sepset.engines.sampling.chains import Moves
@@ -70,9 +70,7 @@ def forbids_pairs(field: Pairwise) -> bool:
 def links_of(field: Pairwise) -> Links:
     if field.is_grid:
         return Links(field, np.empty(0, np.int64), np.empty(0, np.int64))
-    nodes = field.edges.ravel()
-    degrees = np.bincount(nodes, minlength=len(field.unary))
-    return Links(field, starts_of(degrees), np.argsort(nodes, kind="stable"))
+    return Links(field, *grouped(field.edges.ravel(), len(field.unary)))
 
 
 @inline_kernel

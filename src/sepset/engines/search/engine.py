@@ -7,7 +7,7 @@ import numpy as np
 from sepset.core.packed import Evidence, Packed
 from sepset.core.pairwise import Labelling
 from sepset.engines.search.rounds import LANES, Rounds
-from sepset.engines.search.terms import reduced
+from sepset.engines.search.terms import reduction_of
 from sepset.engines.search.trials import Lane
 from sepset.runtime.limits import current_limits, require_bytes
 from sepset.runtime.progress import Watch
@@ -35,7 +35,7 @@ class Search:
     ) -> None:
         require_bytes(search_bytes(packed), "The search for the most probable states")
         self._spare_cells = (current_limits().memory - search_bytes(packed)) // 16  # for two uses
-        self._reduction, self._seed, self._watch = reduced(packed, evidence), seed, watch
+        self._reduction, self._seed, self._watch = reduction_of(packed, evidence), seed, watch
         self._start, self._count = start, len(packed.cardinalities)
         self._rounds: Rounds | None = None
 

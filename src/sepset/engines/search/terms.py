@@ -4,18 +4,13 @@ Evidence and zeros are propagated first, so every state that is left has a finit
 its tables. Every table's least entry is zero. A *slot* is one variable's place in one scope.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.packed import Evidence, Packed, starts_of
-from sepset.core.tables import energies_of
-from sepset.engines.exact import scaling, support
-from sepset.engines.exact.pruning import Problem, restrict
-from sepset.engines.exact.support import Domains, list_cells
+from sepset.core.packed import Evidence, Packed, grouped, starts_of
+from sepset.engines.log_model import reduced
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import expect_work, kernel
 
 
 class Terms(NamedTuple):
@@ -54,49 +49,36 @@ class Reduction(NamedTuple):
         return digits
 
 
-def reduced(packed: Packed, evidence: Evidence) -> Reduction | None:
+def reduction_of(packed: Packed, evidence: Evidence) -> Reduction | None:
     """The model under the evidence; None if propagation shows that nothing is possible."""
-    energies = -scaling.as_logs(packed).entries
-    allowed = np.isfinite(energies).astype(np.float64)
-    has_zero = np.minimum.reduceat(allowed, packed.table_starts[:-1]) == 0
-    constraints = support.constraints_of(packed, has_zero)
-    domains: Domains | None = support.whole_domains(packed)
-    for findings in (None, evidence):
-        domains = domains and support.narrowed(packed, allowed, constraints, domains, findings)
-    if domains is None:
+    if (problem := reduced(packed, evidence)) is None:
         return None
-    problem, firsts = restrict(packed, domains.sizes), packed.state_starts[:-1]
-    widths, variables = np.diff(problem.starts), np.flatnonzero(domains.sizes > 1)
-    lengths, strides = np.empty(len(widths), np.int64), np.empty(len(problem.scopes), np.int64)
-    entries, unary = np.empty_like(energies), np.zeros(len(domains.states))
-    cells = np.empty(np.diff(packed.table_starts).max(), np.int64)
-    expect_work(3 * len(energies))
-    constant = _slice(packed, energies, domains, problem, cells, lengths, strides, entries, unary)
-    for variable, weights in evidence.likelihoods.items():
-        own = slice(firsts[variable], firsts[variable] + domains.sizes[variable])
-        unary[own] += energies_of(weights)[domains.states[own]]
-    constant += unary[firsts[domains.sizes == 1]].sum()
-    if constant == math.inf:
-        return None
+    model, energies = problem.model, 0.0 - problem.model.logs
+    widths, lengths = np.diff(model.scope_starts), np.diff(model.table_starts)
+    variables = np.flatnonzero(model.sizes > 1)
+    sizes, members = model.sizes[variables], np.searchsorted(variables, model.scopes)
+    state_starts, is_unary, is_wide = starts_of(sizes), widths == 1, widths > 1
 
-    sizes = domains.sizes[variables]
-    state_starts, table_starts = starts_of(sizes), starts_of(lengths[widths > 1])
-    places = np.repeat(firsts[variables] - state_starts[:-1], sizes) + np.arange(state_starts[-1])
-    unary, entries = unary[places], entries[: table_starts[-1]]
-    constant += floored(unary, state_starts) + floored(entries, table_starts)
-    kept, widths = np.repeat(widths > 1, widths), widths[widths > 1]
-    members = np.searchsorted(variables, problem.scopes[kept])
+    unary, cells = np.zeros(state_starts[-1]), np.flatnonzero(np.repeat(is_unary, lengths))
+    shifts = state_starts[members[is_unary[model.owners]]] - model.table_starts[:-1][is_unary]
+    np.add.at(unary, cells + np.repeat(shifts, lengths[is_unary]), energies[cells])
+    constant = floored(unary, state_starts) - problem.constant
+
+    members, widths = members[is_wide[model.owners]], widths[is_wide]
+    scope_starts, strides = starts_of(widths), np.ones(len(members), np.int64)
+    for back in range(2, widths.max(initial=0) + 1):
+        slots = scope_starts[1:][widths >= back] - back
+        strides[slots] = strides[slots + 1] * sizes[members[slots + 1]]
     terms = Terms(
         state_starts,
         unary,
-        starts_of(widths),
-        np.column_stack([members, strides[kept], np.repeat(np.arange(len(widths)), widths)]),
-        table_starts,
-        entries,
-        starts_of(np.bincount(members, minlength=len(variables))),
-        np.argsort(members, kind="stable"),
+        scope_starts,
+        np.column_stack([members, strides, np.repeat(np.arange(len(widths)), widths)]),
+        starts_of(lengths[is_wide]),
+        energies[np.repeat(is_wide, lengths)],
+        *grouped(members, len(variables)),
     )
-    return Reduction(terms, float(constant), variables, firsts, domains.states)
+    return Reduction(terms, constant, variables, problem.state_starts[:-1], problem.domains.states)
 
 
 def floored(entries: Floats, starts: Ints) -> float:
@@ -115,35 +97,3 @@ def chosen_entries(terms: Terms, digits: Ints) -> tuple[Floats, Floats]:
         terms.unary[terms.state_starts[:-1] + digits],
         terms.entries[terms.table_starts[:-1] + offsets],
     )
-
-
-@kernel
-def _slice(
-    packed: Packed,
-    energies: Floats,
-    domains: Domains,
-    problem: Problem,
-    cells: Ints,
-    lengths: Ints,
-    strides: Ints,
-    entries: Floats,
-    unary: Floats,
-) -> float:
-    """Copy the cells that are left of each table. Return the sum of those that have just one."""
-    used, constant = 0, 0.0
-    for factor in range(len(lengths)):
-        scope = packed.scopes[packed.scope_starts[factor] : packed.scope_starts[factor + 1]]
-        table = energies[packed.table_starts[factor] :]
-        lengths[factor] = stride = list_cells(scope, 1, packed.state_starts, domains, cells)
-        first, end = problem.starts[factor], problem.starts[factor + 1]
-        for slot in range(first, end):
-            strides[slot] = stride = stride // domains.sizes[problem.scopes[slot]]
-        for cell in range(lengths[factor]):
-            if end == first:
-                constant += table[cells[cell]]
-            elif end == first + 1:
-                unary[packed.state_starts[problem.scopes[first]] + cell] += table[cells[cell]]
-            else:
-                entries[used] = table[cells[cell]]
-                used += 1
-    return constant

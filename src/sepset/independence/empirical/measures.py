@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.core.alignment import aligned_zeros
 from sepset.independence.empirical.counting import (
     MOST_MASKS,
     Workspace,
@@ -14,7 +15,7 @@ from sepset.independence.empirical.counting import (
     split_bits,
     split_rows,
 )
-from sepset.independence.empirical.tally import Tally, aligned_words
+from sepset.independence.empirical.tally import Tally
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel, subroutine
 from sepset.runtime.limits import current_limits, require_bytes
@@ -77,7 +78,7 @@ def measured(tally: Tally, tables: Tables, measure: Measure, prior: object = 0.0
 
     def run(piece: int) -> None:
         space = Workspace(
-            aligned_words(2, masks, words),
+            aligned_zeros((2, masks, words), np.int64),
             np.empty(rows, np.int64),
             np.empty(numbers, np.int64),
             np.empty(largest),

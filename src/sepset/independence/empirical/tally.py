@@ -5,13 +5,13 @@ which they came changes nothing, not even rounding. Each state also gets a set o
 row: a cell's count is then the number of bits in an intersection. Rows of one weight share words.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.core.alignment import aligned_zeros
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.limits import require_bytes
 
@@ -98,7 +98,7 @@ def _bit_sets(codes: NDArray[Any], states: Ints, weights: Floats) -> tuple[Ints,
         return np.zeros((0, 0), np.int64), np.full(len(states), -1), np.zeros(0)
     words[-1:] += -words.sum() % _WORDS_A_STRIDE if words.sum() > _WORDS_A_STRIDE else 0
     first_bit = np.where(kept, np.cumsum(states * kept) - states, -1)
-    bits = aligned_words(states[kept].sum(), words.sum())
+    bits = aligned_zeros((states[kept].sum(), words.sum()), np.int64)
     places = np.arange(len(weights)) + np.repeat(64 * (np.cumsum(words) - words) - starts, runs)
     padded = np.full(64 * words.sum(), -1, np.int8)
     for at in np.flatnonzero(kept):
@@ -106,9 +106,3 @@ def _bit_sets(codes: NDArray[Any], states: Ints, weights: Floats) -> tuple[Ints,
         is_state = padded == np.arange(states[at], dtype=np.int8)[:, None]
         bits[first_bit[at] :][: states[at]] = np.packbits(is_state, axis=1).view(np.int64)
     return bits, first_bit, np.repeat(values, words)
-
-
-def aligned_words(*shape: int) -> Ints:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    spare = np.empty(math.prod(shape) + 8, np.int64)
-    return spare[-spare.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
