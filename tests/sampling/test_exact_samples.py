@@ -5,6 +5,7 @@ from sampled_cases import field_cases, is_possible, named_cases, p_value, rows_o
 from scipy.stats import chisquare
 
 import sepset as ss
+from sepset.engines.sampling import tree_draws
 from sepset.engines.sampling.streams import key_for, random_word, uniform
 from sepset.models.sampling import Order, sampled
 from sepset.runtime.kernels import forced_mode
@@ -50,6 +51,15 @@ def test_variables_with_many_states_are_drawn_right():
     )
     for given in (None, {"B": "3"}):
         assert p_value(net.sample(200_000, given), log_weights(net, given)) > 1e-3
+
+
+def test_listing_a_step_once_or_for_each_sample_draws_the_same_rows(monkeypatch):
+    for model, given, logs in named_cases(range(25)):
+        if is_possible(logs):
+            rows = rows_of(model.sample(1500, given))
+            with monkeypatch.context() as patch:
+                patch.setattr(tree_draws, "_LISTED_CELLS", 1)
+                assert np.array_equal(rows_of(model.sample(1500, given)), rows)
 
 
 def test_evidence_beyond_the_range_of_floats_is_sampled_in_logs():

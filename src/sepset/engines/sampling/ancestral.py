@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sepset.core.packed import UNOBSERVED, Packed
 from sepset.engines.exact.scaling import as_logs
-from sepset.engines.sampling.lots import accumulate, chosen
+from sepset.engines.sampling.lots import accumulate, choose_each
 from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
@@ -21,7 +21,7 @@ Codes: TypeAlias = NDArray[Any]
 """States in some integer type, with a row for each variable and a column for each sample."""
 
 TILE = 512
-_FEW_STATES = 12
+_FEW_STATES = 4  # for which counting beats bisection
 
 
 class Ancestry(NamedTuple):
@@ -51,7 +51,7 @@ def draw_forward(
     ancestry: Ancestry, key: int, row: int, codes: Codes, span: range, log_weights: Floats
 ) -> None:
     """Fill a span of the columns. The first column of `codes` is this row of the key's sample."""
-    scratch = np.empty(TILE, np.int64), np.empty(TILE)
+    scratch = np.empty((2, TILE), np.int64), np.empty(TILE)
     _draw(ancestry, key, row, codes, span.start, span.stop, log_weights, *scratch)
 
 
@@ -75,13 +75,14 @@ def _draw(
     first: int,
     last: int,
     log_weights: Floats,
-    cells: Ints,
+    places: Ints,
     chances: Floats,
 ) -> None:
     packed, order, observed, logs, totals = ancestry
     sizes, _, scope_starts, scopes, table_starts = packed[:5]
     for start in range(first, last, TILE):
         count = min(TILE, last - start)
+        cells, picks = places[0, :count], places[1, :count]
         for variable in order:
             size = stride = sizes[variable]
             out, table = codes[variable, start : start + count], table_starts[variable]
@@ -103,7 +104,10 @@ def _draw(
                 chances[at], out[at] = uniform(stream, row + start + at), 0
             if size > _FEW_STATES:
                 for at in range(count):
-                    out[at] = chosen(totals[cells[at] : cells[at] + size], chances[at])
+                    picks[at] = cells[at]
+                choose_each(totals, size, picks, chances)
+                for at in range(count):
+                    out[at] = picks[at] - cells[at]
                 continue
             for state in range(size - 1):
                 marks = totals[state:]

@@ -5,6 +5,7 @@ drawn from their own tables. A row depends on its number and the seed alone, so 
 the start of a long one, and a long one can be drawn in parts.
 """
 
+import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from sepset.engines.fields.trees import FieldEngine
 
 _STEPS_A_PIECE = 2_000_000
+_ENOUGH_PIECES, _MOST_JOINED = 64, 16
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -54,6 +56,12 @@ class IndependentDraws:
         if descent is not None:
             self._steps += len(descent.variables) + 2 * int(descent.options.sum())
 
+    def starting_at(self, row: int) -> "IndependentDraws":
+        """The same sample, from this row on."""
+        later = copy.copy(self)
+        later._row = row
+        return later
+
     def fill(self, codes: Codes, watch: Watch) -> None:
         """Draw the next rows into columns of zeros."""
         rows = codes.shape[1]
@@ -66,7 +74,9 @@ class IndependentDraws:
             watch.report(f"{self._row + span.stop:,} samples")
 
         expect_work(rows * self._steps)
-        in_parallel(draw, spans_of(rows, self._steps))
+        # Threads take turns to start a piece, so a long sample gets longer ones.
+        joined = np.clip(rows * self._steps / _STEPS_A_PIECE / _ENOUGH_PIECES, 1, _MOST_JOINED)
+        in_parallel(draw, spans_of(rows, self._steps / joined))
         self._row += rows
 
 

@@ -2,8 +2,10 @@
 
 import math
 
-from sepset.runtime.arrays import Floats
-from sepset.runtime.kernels import inline_kernel
+import numpy as np
+
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.kernels import inline_kernel, subroutine
 
 _FEW = 8  # options, for which counting beats bisection
 
@@ -37,3 +39,17 @@ def chosen(totals: Floats, chance: float) -> int:
         option += int(totals[low] <= mark)
         low += 1
     return option
+
+
+@subroutine
+def choose_each(totals: Floats, options: int, cells: Ints, marks: Floats) -> None:
+    """Move each cell from the start of its row of running totals to where its mark falls.
+
+    All the rows are bisected in step, so that no branch depends on a random number.
+    """
+    while options > 1:
+        half = options // 2
+        middles = totals[half - 1 :]
+        for at in range(len(cells)):
+            cells[at] += half * (middles[np.uint64(cells[at])] <= marks[at])
+        options -= half

@@ -1,7 +1,8 @@
 """Reading samples off a junction tree whose upward pass has kept its tables.
 
 From the root down, each step draws the variables that it summed out, in proportion to the
-product of its two operands at the states that are already drawn.
+product of its two operands at the states that are already drawn. Those states select a row of
+running totals. A step with few rows lists them all once; any other lists one for each sample.
 """
 
 from typing import NamedTuple
@@ -11,12 +12,15 @@ import numpy as np
 from sepset.engines.exact.contraction import SUM
 from sepset.engines.exact.engine import Summed
 from sepset.engines.exact.layout import IN_LEFT, IN_OUT, IN_RIGHT, LENGTH, VARIABLE
+from sepset.engines.exact.support import Domains
 from sepset.engines.exact.tree import AXES, AXES_END, CELLS, LEAF, LEFT, RIGHT, SIZE, VALUE, Tree
 from sepset.engines.sampling.ancestral import TILE, Codes
-from sepset.engines.sampling.lots import accumulate, chosen
+from sepset.engines.sampling.lots import accumulate, choose_each
 from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel, subroutine
+
+_LISTED_CELLS = 1 << 15  # few enough to stay in the cache
 
 
 class Descent(NamedTuple):
@@ -26,8 +30,16 @@ class Descent(NamedTuple):
     steps: Ints  # those that sum something out, from the root down
     options: Ints  # how many joint states each chooses among
     variables: Ints  # all that the tree answers for
-    firsts: Ints  # where each variable's remaining states begin in `states`
-    states: Ints
+    firsts: Ints  # where each variable's remaining states begin
+    domains: Domains
+
+
+class _Scratch(NamedTuple):
+    offsets: Ints  # (2, options): where each option lies in the two operands, within a row
+    rows: Ints  # (2, rows): where each listed row begins in them
+    totals: Floats
+    places: Ints  # (2, TILE): each sample's row of totals, and its pick
+    marks: Floats
 
 
 def descent_of(summed: Summed, variables: Ints) -> Descent:
@@ -35,80 +47,103 @@ def descent_of(summed: Summed, variables: Ints) -> Descent:
     steps = np.flatnonzero((nodes[:, LEFT] != LEAF) & (nodes[:, CELLS] > nodes[:, SIZE]))
     steps = steps[::-1].copy()
     options = nodes[steps, CELLS] // nodes[steps, SIZE]
-    remaining = summed.state_starts, summed.domains.states
+    remaining = summed.state_starts, summed.domains
     return Descent(run.tree, run.arena, summed.mode != SUM, steps, options, variables, *remaining)
 
 
 def draw_downward(descent: Descent, key: int, row: int, codes: Codes, span: range) -> None:
     """Fill a span of the columns, which must hold zeros."""
     most = int(descent.options.max(initial=1))
-    scratch = np.empty((2, most), np.int64), np.empty((2, TILE), np.int64), np.empty(most)
-    _draw(descent, key, row, codes, span.start, span.stop, *scratch)
+    scratch = _Scratch(
+        np.empty((2, most), np.int64),
+        np.empty((2, len(span)), np.int64),
+        np.empty(max(most, _LISTED_CELLS)),
+        np.empty((2, TILE), np.int64),
+        np.empty(TILE),
+    )
+    _draw(descent, key, row, codes, span.start, span.stop, scratch)
 
 
 @subroutine
-def _list_options(axes: Ints, offsets: Ints) -> None:
-    """Where each joint state of the summed axes lies in the two operands."""
+def _list_states(axes: Ints, kept: bool, offsets: Ints) -> None:
+    """Where each joint state of the kept axes, or of the summed ones, lies in the two operands."""
     offsets[0, 0] = offsets[1, 0] = 0
     count = 1
     for axis in axes:
-        if not axis[IN_OUT]:
+        if (axis[IN_OUT] != 0) == kept:
             for at in range(count, count * axis[LENGTH]):
                 offsets[0, at] = offsets[0, at - count] + axis[IN_LEFT]
                 offsets[1, at] = offsets[1, at - count] + axis[IN_RIGHT]
             count *= axis[LENGTH]
 
 
+@subroutine
+def _list_totals(descent: Descent, step: int, count: int, scratch: _Scratch) -> None:
+    nodes, options = descent.tree.nodes, descent.options[step]
+    node, offsets, rows = nodes[descent.steps[step]], scratch.offsets, scratch.rows
+    left = descent.arena[nodes[node[LEFT], VALUE] :]
+    right = descent.arena[nodes[node[RIGHT], VALUE] :]
+    for row in range(count):
+        totals, total = scratch.totals[row * options :], 0.0
+        for option in range(options):
+            one = left[np.uint64(rows[0, row] + offsets[0, option])]
+            other = right[np.uint64(rows[1, row] + offsets[1, option])]
+            total = -(one + other) if descent.in_logs else total + one * other
+            totals[option] = total
+        if descent.in_logs:
+            accumulate(totals[:options])
+
+
 @kernel
 def _draw(
-    descent: Descent,
-    key: int,
-    row: int,
-    codes: Codes,
-    first: int,
-    last: int,
-    offsets: Ints,
-    bases: Ints,
-    room: Floats,
+    descent: Descent, key: int, row: int, codes: Codes, first: int, last: int, scratch: _Scratch
 ) -> None:
-    tree, arena, in_logs, steps, options, variables, firsts, states = descent
-    nodes, lefts, rights = tree.nodes, bases[0], bases[1]
-    for start in range(first, last, TILE):
-        count = min(TILE, last - start)
-        for step in range(len(steps)):
-            node, totals = nodes[steps[step]], room[: options[step]]
-            axes, stream = tree.axes[node[AXES] : node[AXES_END]], random_word(key, step)
-            _list_options(axes, offsets)
+    tree, (offsets, rows, totals, places, marks) = descent.tree, scratch
+    cells, picks, lefts, rights = places[0], places[1], rows[0], rows[1]
+    for step in range(len(descent.steps)):
+        node, options = tree.nodes[descent.steps[step]], descent.options[step]
+        axes, stream = tree.axes[node[AXES] : node[AXES_END]], random_word(key, step)
+        _list_states(axes, False, offsets)
+        is_listed = node[SIZE] <= last - first and node[CELLS] <= len(totals)
+        if is_listed:
+            _list_states(axes, True, rows)
+            _list_totals(descent, step, node[SIZE], scratch)
+        tile, ends = TILE if is_listed else min(TILE, len(totals) // options), totals[options - 1 :]
+        for start in range(first, last, tile):
+            count, stride = min(tile, last - start), options
             for at in range(count):
-                lefts[at], rights[at] = nodes[node[LEFT], VALUE], nodes[node[RIGHT], VALUE]
+                cells[at] = 0
+            for at in range(0 if is_listed else count):
+                cells[at], lefts[at], rights[at] = at * options, 0, 0
             for axis in axes:
                 digits = codes[axis[VARIABLE], start:]
                 in_left, in_right = axis[IN_LEFT], axis[IN_RIGHT]
-                for at in range(count if axis[IN_OUT] else 0):
-                    lefts[at] += in_left * digits[at]
-                    rights[at] += in_right * digits[at]
-            left = right = -1
-            for at in range(count):
-                # A step with many options often has few rows, whose totals then serve again.
-                if len(totals) < 16 or lefts[at] != left or rights[at] != right:
-                    left, right, total = lefts[at], rights[at], 0.0
-                    for option in range(len(totals)):
-                        one = arena[np.uint64(left + offsets[0, option])]
-                        other = arena[np.uint64(right + offsets[1, option])]
-                        total = -(one + other) if in_logs else total + one * other
-                        totals[option] = total
-                    if in_logs:
-                        accumulate(totals)
-                lefts[at] = chosen(totals, uniform(stream, row + start + at))
-            undrawn = len(totals)
-            for axis in axes:
-                if not axis[IN_OUT]:
-                    digits, length = codes[axis[VARIABLE], start:], axis[LENGTH]
-                    undrawn //= length
+                if axis[IN_OUT] and is_listed:
                     for at in range(count):
-                        rest = lefts[at] // length if undrawn > 1 else 0
-                        digits[at], lefts[at] = lefts[at] - rest * length, rest
-        for variable in variables:
-            digits, remaining = codes[variable, start:], states[firsts[variable] :]
+                        cells[at] += stride * digits[at]
+                    stride *= axis[LENGTH]
+                elif axis[IN_OUT]:
+                    for at in range(count):
+                        lefts[at] += in_left * digits[at]
+                        rights[at] += in_right * digits[at]
+            if not is_listed:
+                _list_totals(descent, step, count, scratch)
             for at in range(count):
+                marks[at], picks[at] = uniform(stream, row + start + at), cells[at]
+            for at in range(count):
+                marks[at] *= ends[np.uint64(cells[at])]
+            choose_each(totals, options, picks[:count], marks)
+            for at in range(count):
+                picks[at] -= cells[at]
+            for axis in axes:
+                digits, length = codes[axis[VARIABLE], start:], axis[LENGTH]
+                inverse = 1 / length  # because a division of integers does not vectorise
+                for at in range(0 if axis[IN_OUT] else count):
+                    rest = int((picks[at] + 0.5) * inverse)
+                    digits[at], picks[at] = picks[at] - rest * length, rest
+    sizes, states = descent.domains
+    for variable in descent.variables:
+        digits, remaining = codes[variable, first:last], states[descent.firsts[variable] :]
+        if remaining[sizes[variable] - 1] >= sizes[variable]:
+            for at in range(len(digits)):
                 digits[at] = remaining[digits[at]]
