@@ -1,20 +1,17 @@
-"""Chain CRFs beside python-crfsuite on CoNLL-2000, as Markdown tables.
+"""Chain CRFs beside python-crfsuite on CoNLL-2000.
 
-python benchmarks/chains.py FOLDER
-
-FOLDER is data/sequences. Each run is a child process that first builds the same Python lists.
-Training is timed from those lists to a model, with sepset's imports but with its kernels cached.
+Each run is a child process that first builds the same Python lists. Training is timed from those
+lists to a model, with sepset's imports but with its kernels cached.
 """
 
 import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from reporting import fastest, ms, show
+from processes import apart, resident_mib
+from reporting import at_least, at_most, fastest, ms, require, run_parts, show
 
 import sepset as ss
 from sepset.crf.chunks import evaluate
@@ -39,90 +36,88 @@ def by_crfsuite(X, y, scratch):
 
 
 def by_sepset(X, y, threads):
-    with ss.settings(threads=threads):
+    with ss.settings(threads=threads, progress=False):
         tagger = ss.ChainCRF.fit(X, y, l2=1)
     return tagger, tagger.objective, tagger.training.iterations, tagger.training.features
 
 
-def peak_mib():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def train(folder, scratch, threads, count):
     """No threads means CRFsuite."""
-    X, y = corpus(folder, "train", count)
-    lists, start = peak_mib(), time.perf_counter()
+    scratch, (X, y) = Path(scratch), corpus(Path(folder), "train", count)
+    lists, start = resident_mib(), time.perf_counter()
     tagger, *figures = by_sepset(X, y, threads) if threads else by_crfsuite(X, y, scratch)
-    seconds, peak = time.perf_counter() - start, peak_mib()
+    seconds, peak = time.perf_counter() - start, resident_mib()
     if tagger:
         ss.save(tagger, scratch / "model.npz")
     return [seconds, peak, peak - lists, *figures]
 
 
-def in_child(folder, scratch, threads, count=0):
-    command = [sys.executable, __file__, *map(str, (folder, scratch, threads, count))]
-    return json.loads(subprocess.check_output(command))
-
-
-def training_rows(folder, scratch, expected):
-    in_child(folder, scratch, 1, 1000)  # fills the kernel cache
-    seconds, peak, added, objective, iterations, features = in_child(folder, scratch, 0)
-    yield ["python-crfsuite", f"{seconds:.1f}", "", "", f"{peak:.0f} ({added:.0f})", "",
+def training_rows(folder, scratch, count):
+    run, shares, gaps = partial(apart, "chains.train", folder, scratch), {}, {}
+    run(1, count or 1000)  # fills the kernel cache
+    seconds, peak, added, objective, iterations, features = run(0, count)
+    yield ["python-crfsuite", f"{seconds:.1f}", "", f"{peak:.0f} ({added:.0f})", "",
            iterations, f"{objective:,.3f}"]  # fmt: skip
-    for threads, target in ((1, 5), (2, 8)):
-        took, own_peak, own_added, reached, steps, count = in_child(folder, scratch, threads)
-        assert count == features == expected["features"]
-        assert abs(reached / objective - 1) < 1e-4
-        assert abs(reached / expected["final_objective"] - 1) < 1e-4
-        yield [f"sepset, {threads} thread{'s' * (threads > 1)}", f"{took:.1f}",
-               f"{seconds / took:.1f}x", f"{target}x", f"{own_peak:.0f} ({own_added:.0f})",
-               f"{own_peak / peak:.2f}x", steps, f"{reached:,.3f}"]  # fmt: skip
+    for name, threads, target in (("1 thread", 1, 5), ("2 threads", 2, 8)):
+        took, own_peak, own_added, reached, steps, own_features = run(threads, count)
+        shares[name], gaps[name] = own_peak / peak, abs(reached / objective - 1)
+        at_least(f"training on {name}, beside CRFsuite", seconds / took, target, "x")
+        yield [f"sepset, {name}", f"{took:.1f}", f"{seconds / took:.1f}x",
+               f"{own_peak:.0f} ({own_added:.0f})", f"{shares[name]:.2f}x", steps,
+               f"{reached:,.3f}"]  # fmt: skip
+        require(own_features == features, "CRFsuite has other features")
+    at_most("training's peak memory over CRFsuite's", shares, 1.25, "x")
+    at_most("relative difference from CRFsuite's objective", gaps, 1e-4)
+    require(max(gaps.values()) <= 1e-4, "CRFsuite reaches another objective")
+    if count is None:
+        expected = json.loads((folder / "expected.json").read_text())
+        require(features == expected["features"], "the features are not the reference's")
+        close = abs(reached / expected["final_objective"] - 1) < 1e-4
+        require(close, "the objective is not the reference's")
 
 
-def tagging_rows(folder, scratch, expected):
+def tagging_rows(folder, scratch, count):
     import pycrfsuite
 
     peer, tagger = pycrfsuite.Tagger(), ss.load(scratch / "model.npz")
     peer.open(str(scratch / "model.crfsuite"))
+    expected = json.loads((folder / "expected.json").read_text())["chunk_f1"]
 
     def timed_on_new_text(tag):
         # Python keeps a string's hash, which would flatter sepset on a second round.
         runs = []
         for _ in range(5):
-            X, y = corpus(folder, "test")
+            X, y = corpus(folder, "test", count)
             runs.append(fastest(lambda X=X: tag(X), 1))
         f1 = evaluate(y, runs[0][1]).chunks.f1
-        assert abs(f1 - expected["chunk_f1"]) < 1e-3
+        require(count or abs(f1 - expected) < 1e-3, "the chunk F1 is not the reference's")
         return min(seconds for seconds, _ in runs), f1
 
     theirs, f1 = timed_on_new_text(lambda X: [peer.tag(sentence) for sentence in X])
-    yield "python-crfsuite", ms(theirs), "", "", f"{f1:.4f}"
+    yield "python-crfsuite", ms(theirs), "", f"{f1:.4f}"
     with ss.settings(threads=1):
         ours, f1 = timed_on_new_text(tagger.predict)
-        yield "sepset, 1 thread", ms(ours), f"{theirs / ours:.1f}x", "1.5x", f"{f1:.4f}"
+        yield "sepset, 1 thread", ms(ours), f"{theirs / ours:.1f}x", f"{f1:.4f}"
+        at_least("tagging, beside CRFsuite", theirs / ours, 1.5, "x")
         ours, f1 = timed_on_new_text(lambda X: [tagger.predict([sentence])[0] for sentence in X])
-        yield "sepset, a call for each sentence", ms(ours), f"{theirs / ours:.1f}x", "", f"{f1:.4f}"
+        yield "sepset, a call for each sentence", ms(ours), f"{theirs / ours:.1f}x", f"{f1:.4f}"
 
 
-def main(folder):
-    expected = json.loads((folder / "expected.json").read_text())
+def chunking(options):
+    folder, count = options.data / "sequences", options.size(None, quick=100)
     with tempfile.TemporaryDirectory() as scratch:
         show(
-            "Training on CoNLL-2000, c2 = 1. The target for memory is at most 1.25x.",
-            "trainer | seconds | faster | target | peak MiB (beyond the lists) | memory "
+            "Training on CoNLL-2000, c2 = 1",
+            "trainer | seconds | faster | peak MiB (beyond the lists) | memory "
             "| L-BFGS iterations | objective",
-            training_rows(folder, Path(scratch), expected),
+            training_rows(folder, Path(scratch), count),
         )
         show(
             "Tagging the 47,377 test tokens",
-            "tagger | ms | faster | target | chunk F1",
-            tagging_rows(folder, Path(scratch), expected),
+            "tagger | ms | faster | chunk F1",
+            tagging_rows(folder, Path(scratch), count),
         )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 2:
-        main(Path(sys.argv[1]))
-    else:
-        folder, scratch, threads, count = sys.argv[1:]
-        print(json.dumps(train(Path(folder), Path(scratch), int(threads), int(count) or None)))
+    run_parts(chunking)

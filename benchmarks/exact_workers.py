@@ -1,20 +1,15 @@
-"""One library's side of the exact-inference benchmark, run in a process of its own.
-
-Reads a job as JSON on standard input and writes its measurements as JSON. Linux only, because
-memory is read from /proc.
-"""
+"""One library's side of exact.py, which calls these functions in processes of their own."""
 
 import json
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-MEMORY_CAP = 12 << 30
+from processes import resident_mib
+
 FRESH_LOADS = 3
 
 Evidence = dict[str, str]
@@ -63,11 +58,6 @@ def pyagrum_side(engine_name: str) -> tuple[Callable[[str], Any], Callable[[Any]
     return gum.loadBN, prepare
 
 
-def resident_mib(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-
 def measure(load: Any, prepare: Any, path: str, findings: list[Evidence]) -> dict[str, Any]:
     """The first few findings go to freshly loaded models, and the rest to one in use."""
     import numpy as np
@@ -85,7 +75,7 @@ def measure(load: Any, prepare: Any, path: str, findings: list[Evidence]) -> dic
         posteriors = ask(given)
         (firsts if at < FRESH_LOADS else queries).append(time.perf_counter() - start)
         answers.append(np.concatenate(posteriors))
-    peak = resident_mib("VmHWM")
+    peak = resident_mib()
     return {
         "load": min(loads),
         "first": statistics.mean(firsts),
@@ -96,13 +86,22 @@ def measure(load: Any, prepare: Any, path: str, findings: list[Evidence]) -> dic
     }
 
 
-def main() -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
-    job = json.load(sys.stdin)
+def queries(engine: str, path: str, findings: list[Evidence]) -> dict[str, Any]:
     with ExitStack() as stack:
-        side = sepset_side(stack) if job["engine"] == "sepset" else pyagrum_side(job["engine"])
-        json.dump(measure(*side, job["path"], job["findings"]), sys.stdout)
+        side = sepset_side(stack) if engine == "sepset" else pyagrum_side(engine)
+        return measure(*side, path, findings)
 
 
-if __name__ == "__main__":
-    main()
+def reference_cases(data: str, name: str) -> tuple[float, float]:
+    """Our greatest error against a network's reference answers, and the peak MiB."""
+    import sepset as ss
+
+    folder, errors = Path(data, "networks"), []
+    net = ss.load(folder / f"{name}.bif.gz")
+    for case in json.loads((folder / "queries" / f"{name}.json").read_text())["cases"]:
+        marginals, best = net.marginals(case["evidence"]), net.most_probable(case["evidence"])
+        errors.append(marginals.log_evidence - case["log_evidence"])
+        errors.append(-best.energy - case["mpe"]["log_joint"])
+        for variable, posterior in case["posteriors"].items():
+            errors += [marginals[variable][state] - p for state, p in posterior.items()]
+    return max(map(abs, errors)), resident_mib()

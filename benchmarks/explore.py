@@ -1,7 +1,5 @@
 """The time from a click on a state to the painted page, in headless Chromium.
 
-    python benchmarks/explore.py [FOLDER OF NETWORKS]
-
 Each click adds a finding, so no answer is a repeat. The clock starts at the browser's own time
 for the release of the button, and stops after the first frame that holds the new bars. From far
 out a click only zooms in, so there the state is set by its key: the same update, with every node to
@@ -12,9 +10,9 @@ import statistics
 import sys
 from pathlib import Path
 
-from reporting import ms, show, timed
+from networks import network
+from reporting import ms, require, run_parts, show, timed, under
 
-import sepset as ss
 from sepset.pictures.labels import percent_text
 from sepset.runtime.kernels import forced_mode
 
@@ -23,7 +21,7 @@ sys.path.append(str(ROOT / "tests"))
 
 from explore_pages import chromium, served, settle  # noqa: E402
 
-TARGETS = {"alarm": 0.05, "pigs": 0.3}
+TARGETS = {"alarm": 50, "pigs": 300}  # ms
 CLICKS = 15
 
 STOPWATCH = """kind => {
@@ -38,10 +36,10 @@ STOPWATCH = """kind => {
 }"""
 
 
-def laps(page, model, *, whole):
+def laps(page, model, count, *, whole):
     """The seconds for each update, and whether the page then shows the library's numbers."""
     names, given, seconds = list(model.variables), {}, []
-    for at in range(0, len(names), len(names) // CLICKS)[:CLICKS]:
+    for at in range(0, len(names), len(names) // count)[:count]:
         variable = model.variables[names[at]]
         posterior = model.query(variable.name, given).values
         state = min((p, state) for state, p in enumerate(posterior) if p > 0.01)[1]
@@ -72,31 +70,33 @@ def laps(page, model, *, whole):
     return seconds, agrees
 
 
-def rows(browser, folder):
+def rows(browser, options):
     for name, target in TARGETS.items():
-        model = ss.load(folder / f"{name}.bif.gz")
+        model, medians, slowest = network(options.data, name), {}, {}
         model.marginals()
-        for whole in (False, True):
+        for sight, whole in (("zoomed in", False), ("whole graph", True)):
             with served(model) as server:
                 page = browser.new_page(viewport={"width": 1360, "height": 800})
                 opening = timed(lambda page=page: (page.goto(server.address), settle(page)))
-                seconds, agrees = laps(page, model, whole=whole)
+                seconds, agrees = laps(page, model, options.size(CLICKS, quick=2), whole=whole)
                 page.close()
             median = statistics.median(seconds)
-            yield [
-                f"{name}, {len(model.variables)} nodes",
-                "whole graph" if whole else "zoomed in",
-                *map(ms, (opening, median, max(seconds), target)),
-                "met" if median < target else "missed",
-                "yes" if agrees else "NO",
-            ]
+            medians[sight], slowest[sight] = 1e3 * median, 1e3 * max(seconds)
+            times = map(ms, (opening, median, max(seconds)))
+            yield [f"{name}, {len(model.variables)} nodes", sight, *times]
+            require(agrees, f"the page's bars on {name} are not the library's")
+        under(f"the median click on {name}", medians, target, "ms")
+        under(f"the slowest click on {name}", slowest, target, "ms")
 
 
-if __name__ == "__main__":
-    networks = Path(sys.argv[1]) if sys.argv[1:] else ROOT.parent / "shared/data/networks"
+def clicks(options):
     with forced_mode(compiled=True), chromium() as browser:
         show(
             f"From a click to the painted page, in ms, over {CLICKS} clicks",
-            "network | in sight | opening | median | slowest | target | verdict | same bars",
-            rows(browser, networks),
+            "network | in sight | opening | median | slowest",
+            rows(browser, options),
         )
+
+
+if __name__ == "__main__":
+    run_parts(clicks)

@@ -52,7 +52,7 @@ JOBS = {
     "convert": "convert {net}/diabetes.bif.gz out.xdsl",
     "draw": "draw {net}/andes.bif.gz out.svg {andes_findings}",
     "explore": "explore {net}/pigs.bif.gz --no-browser",
-    "fit-counts": "fit {net}/andes.bif.gz {net}/andes-20k.csv.gz out.json",
+    "fit-counts": "fit {net}/alarm.bif.gz {complete} out.json",
     "fit-em": "fit {net}/alarm.bif.gz {gaps} out.json --iterations 10",
     "fit-markov": "fit {ladder} {tables}/nltcs-train.csv.gz out.json",
     "fit-sampling": "fit {ladder} {tables}/nltcs-train.csv.gz out.json --method sampling",
@@ -67,7 +67,7 @@ JOBS = {
     "upscale": "upscale {photo}/flower.png out.png",
     "denoise": "denoise {noisy} out.png",
     "uai": "uai {uai}/Pedigree_11.uai.gz {uai}/Pedigree_11.uai.evid --task MAR",
-    "uai-pr-approximate": "uai {uai}/Grids_26.uai.gz --task PR --method approximate",
+    "uai-pr-approximate": "uai {uai}/Grids_15.uai.gz --task PR --method approximate",
 }
 
 
@@ -92,6 +92,10 @@ class Inputs(dict):
 
     def andes_findings(self):
         return self.findings("andes")
+
+    def complete(self):
+        ss.write_table(self.folder / "complete.csv", network(self.data, "alarm").sample(100_000))
+        return "complete.csv"
 
     def gaps(self):
         table = with_gaps(network(self.data, "alarm"), 20_000, 0.2)

@@ -1,28 +1,20 @@
-"""Fitting beside pgmpy and pyAgrum, one thread each and from a data frame, as Markdown tables.
-
-python benchmarks/fitting.py FOLDER [PART ...]
-
-FOLDER holds the bnlearn networks as NAME.bif.gz. The parts are counting, em and optimiser.
-"""
+"""Fitting beside pgmpy and pyAgrum, one thread each and from a data frame."""
 
 import logging
-import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from reporting import fastest, ms, show
+from networks import network, with_gaps
+from reporting import Options, at_least, fastest, ms, require, run_parts, show
 
 import sepset as ss
-from sepset.learn.optimiser import minimize
 
-ROWS, PEER_ROWS, WEIGHTS = 1_000_000, 100_000, 500_000
-EM_ROWS, PEER_EM_ROWS, EM_STEPS = 20_000, 2_000, 3
+ROWS, EM_ROWS, EM_STEPS = 1_000_000, 1_000, 3
 
 
 def agrum_learner(net: ss.BayesianNetwork, frame: pd.DataFrame) -> tuple[Any, Any]:
@@ -68,38 +60,37 @@ def pgmpy_gap(ours: ss.BayesianNetwork, theirs: Any) -> float:
     return max(gaps)
 
 
-def counting(folder: Path) -> None:
+def counting(options: Options) -> None:
+    size, speeds = options.size(ROWS, quick=20_000), {}
+
     def rows() -> Iterator[list[str]]:
-        net = ss.load(folder / "alarm.bif.gz")
-        categories = net.sample(ROWS).to_pandas()
+        net = network(options.data, "alarm")
+        categories = net.sample(size).to_pandas()
         for kind, frame in (("categorical", categories), ("text", categories.astype(str))):
             ours, fitted = fastest(lambda frame=frame: ss.fit(net, frame, prior=0), 5)
             pgmpy, one = fastest(lambda frame=frame: by_pgmpy(net, frame), 2)
-            sample = frame[:PEER_ROWS]
+            sample = frame[: size // 10]
             agrum, other = fastest(lambda sample=sample: by_agrum(net, sample), 1)
-            agrum *= ROWS / PEER_ROWS
+            agrum *= 10
             gap = max(pgmpy_gap(fitted, one), agrum_gap(ss.fit(net, sample, prior=0), other))
-            ratio = min(pgmpy, agrum) / ours
-            yield [kind, ms(ours), ms(pgmpy), ms(agrum), f"{ratio:.1f}", "10", f"{gap:.0e}"]
+            speeds[kind] = min(pgmpy, agrum) / ours
+            yield [kind, ms(ours), ms(pgmpy), ms(agrum), f"{speeds[kind]:.1f}", f"{gap:.0e}"]
+            require(gap < 1e-6, "a peer fits other tables")
 
-    title = f"Maximum likelihood on {ROWS:,} rows of alarm, ms; pyAgrum's scaled from a tenth"
-    show(title, "columns | sepset | pgmpy | pyAgrum | speed-up | target | largest gap", rows())
+    title = f"Maximum likelihood on {size:,} rows of alarm, ms; pyAgrum's scaled from a tenth"
+    show(title, "columns | sepset | pgmpy | pyAgrum | speed-up | largest gap", rows())
+    at_least("maximum likelihood beside the faster peer", speeds, 10, "x")
 
 
-def em(folder: Path) -> None:
-    net = ss.load(folder / "alarm.bif.gz")
-    frame = net.sample(EM_ROWS).to_pandas()
-    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+def em(options: Options) -> None:
+    net, rows = network(options.data, "alarm"), options.size(EM_ROWS, quick=50)
+    frame = with_gaps(net, rows, 0.2).to_pandas()
 
-    def ours(rows: int, steps: int) -> tuple[float, int, Any]:
-        seconds, fitted = fastest(lambda: ss.fit(net, frame[:rows], prior=0, iterations=steps), 2)
-        return seconds, fitted.fit_report.iterations, fitted
-
-    def theirs(rows: int, steps: int) -> tuple[float, int, Any]:
+    def theirs() -> tuple[float, int, Any]:
         start = time.perf_counter()
-        learner, template = agrum_learner(net, frame[:rows].astype(object).fillna("?"))
+        learner, template = agrum_learner(net, frame.astype(object).fillna("?"))
         learner.useEMWithDiffCriterion(1e-12)
-        learner.EMsetMaxIter(steps)
+        learner.EMsetMaxIter(EM_STEPS)
         fitted = learner.learnParameters(template.dag())
         seconds = time.perf_counter() - start
         cpds = []
@@ -108,69 +99,33 @@ def em(folder: Path) -> None:
             cpds.append(ss.CPD(cpd.variable, table.toarray(), cpd.parents))
         return seconds, learner.EMnbrIterations(), ss.BayesianNetwork(cpds)
 
-    def line(rows: int) -> list[str]:
-        """Each time is that of a whole short fit, preparation included, over its iterations."""
-        other_seconds, other_steps, other = theirs(rows, EM_STEPS)
-        seconds, steps, fitted = ours(rows, other_steps)
-        own, peer = seconds / steps, other_seconds / other_steps
-        fits = [f"{model.log_likelihood(frame[:rows]):,.1f}" for model in (fitted, other)]
-        return [f"{rows:,}", str(steps), ms(own), ms(peer), f"{peer / own:.0f}", "50", *fits]
-
+    # Each time is that of a whole short fit, preparation included, over its iterations.
+    other_seconds, other_steps, other = theirs()
+    seconds, fitted = fastest(lambda: ss.fit(net, frame, prior=0, iterations=other_steps))
+    steps = fitted.fit_report.iterations
+    own, peer = seconds / steps, other_seconds / other_steps
+    fits = [model.log_likelihood(frame) for model in (fitted, other)]
     show(
         "An iteration of EM on alarm with 20% of cells missing, ms",
-        "rows | iterations | sepset | pyAgrum | speed-up | target | log-likelihood | pyAgrum's",
-        map(line, [PEER_EM_ROWS]),
+        "rows | iterations | sepset | pyAgrum | speed-up | log-likelihood | pyAgrum's",
+        [
+            [
+                f"{rows:,}",
+                steps,
+                ms(own),
+                ms(peer),
+                f"{peer / own:.0f}",
+                *(f"{x:,.1f}" for x in fits),
+            ]
+        ],
     )
-    seconds, steps, fitted = ours(EM_ROWS, 3000)
-    report = fitted.fit_report
-    show(
-        "EM on more rows, run to convergence",
-        "rows | iterations | converged | sepset, ms | log-likelihood",
-        [[f"{EM_ROWS:,}", steps, report.converged, ms(seconds), f"{report.log_likelihood:,.1f}"]],
-    )
-
-
-def optimiser(folder: Path) -> None:
-    from scipy import optimize
-
-    random = np.random.default_rng(0)
-    curvatures, aim = np.exp(random.uniform(0, 8, WEIGHTS)), random.normal(size=WEIGHTS)
-    start, steps, spent = np.zeros(WEIGHTS), 50, [0.0]
-
-    def bowl(point: Any) -> tuple[float, Any]:
-        began = time.perf_counter()
-        gradient = curvatures * (point - aim)
-        value = float((gradient * (point - aim)).sum() / 2)
-        spent[0] += time.perf_counter() - began
-        return value, gradient
-
-    def overhead(solve: Any) -> list[str]:
-        times = []
-        for _ in range(2):
-            spent[0] = 0.0
-            seconds, value = fastest(solve, 1)
-            times.append(seconds - spent[0])
-        return [ms(min(times) / steps), f"{value:,.0f}"]
-
-    limits = {"maxiter": steps, "maxcor": 6}
-    solvers = {
-        "sepset": lambda: minimize(bowl, start, iterations=steps, memory=6).value,
-        "sepset with L1": lambda: minimize(bowl, start, l1=5, iterations=steps, memory=6).value,
-        "SciPy": lambda: (
-            optimize.minimize(bowl, start, jac=True, method="L-BFGS-B", options=limits).fun
-        ),
-    }
-    show(
-        f"The optimiser's own work at {WEIGHTS:,} weights, with six steps remembered",
-        f"L-BFGS | ms an iteration | objective after {steps}",
-        ([name, *overhead(solve)] for name, solve in solvers.items()),
-    )
+    at_least("an iteration of EM, beside pyAgrum", peer / own, 50, "x")
+    # They start from different tables, so after a few steps they are only close.
+    require(fits[0] > 1.01 * fits[1], "pyAgrum's EM fits far better")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (counting, em, optimiser)}
     with ss.settings(threads=1, progress=False):
-        for name in sys.argv[2:] or parts:
-            parts[name](Path(sys.argv[1]))
+        run_parts(counting, em)

@@ -1,7 +1,5 @@
 """A grid CRF learned from photos with their truth, beside its own unary terms alone.
 
-    python benchmarks/grid_crf.py path/to/data/images
-
 Every other photo, by name, is for training, and the rest are held out. A pixel's features are a
 constant, its colour's odds under mixtures fitted to the photo's four or so strokes, its relative
 geodesic distance to them, and whether it lies on one. A pair's are a constant, and how alike its
@@ -9,14 +7,13 @@ ends are in colour, odds and distance. Scores leave out the truth's unknown band
 counts as object.
 """
 
-import argparse
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from reporting import fastest, show
+from reporting import Options, fastest, over, run_parts, show
 from scipy import ndimage
 
 import sepset as ss
@@ -33,30 +30,43 @@ class Photo(NamedTuple):
     truth: Any
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="the folder that holds grabcut/")
-    paths = sorted((parser.parse_args().folder / "grabcut").glob("*-truth.png"))
+class Scores(NamedTuple):
+    overlap: float
+    wrong: float
+
+    def __str__(self) -> str:
+        return f"{self.overlap:.3f}, {self.wrong:.1%}"
+
+
+def photos(options: Options) -> None:
+    paths = sorted((options.data / "images" / "grabcut").glob("*-truth.png"))
+    paths = options.size(paths, quick=paths[-2:])
     coarse, fine = zip(*map(sizes_of, paths), strict=True)
     train, test = coarse[::2], coarse[1::2]
     show(
         f"Trained on {len(train)} photos ({sum(p.truth.size for p in train):,} pixels), with "
-        f"{len(test)} held out. Mean IoU, and pixels wrong. Target: on the photos held out, the "
-        "CRF beats its own unary terms.",
+        f"{len(test)} held out. Mean IoU, and pixels wrong.",
         f"model | training, s | held out, 1/{COARSE} size | held out, 1/{FINE} size | trained on",
         rows(train, [test, fine[1::2], train]),
     )
 
 
-def rows(train: Any, sets: list[Any]) -> Iterator[tuple[str, ...]]:
-    def scored(label: Any) -> list[str]:
+def rows(train: Any, sets: list[Any]) -> Iterator[tuple[object, ...]]:
+    def scored(label: Any) -> list[Scores]:
         return [scores([label(photo.grid) for photo in photos], photos) for photos in sets]
 
     grids, masks = [p.grid for p in train], [p.truth >= UNKNOWN for p in train]
     for method in ("bp", "pseudo"):
         seconds, crf = fastest(partial(ss.CRF.fit, grids, masks, method=method, pairs="potts"), 1)
-        yield f"CRF by {method}, cut exactly", f"{seconds:.1f}", *scored(partial(by_cut, crf))
-        yield "its unary terms alone", "", *scored(partial(by_unary_terms, crf))
+        whole, unary = (scored(partial(label, crf)) for label in (by_cut, by_unary_terms))
+        yield f"CRF by {method}, cut exactly", f"{seconds:.1f}", *whole
+        yield "its unary terms alone", "", *unary
+        if method == "bp":
+            gains = {
+                f"1/{step} size": whole[at].overlap / unary[at].overlap
+                for at, step in enumerate((COARSE, FINE))
+            }
+            over("held-out IoU of the CRF by bp over its unary terms'", gains, 1, "x")
     flat = ss.CRF.fit([(nodes, {}) for nodes, _ in grids], masks, method="pseudo")
     yield "logistic regression on the node features", "", *scored(partial(by_unary_terms, flat))
 
@@ -94,14 +104,15 @@ def likeness(cue: Any, offset: tuple[int, int]) -> Any:
     return np.exp(-squares / (2 * squares.mean()))
 
 
-def scores(found: list[Any], photos: list[Photo]) -> str:
+def scores(found: list[Any], photos: list[Photo]) -> Scores:
     overlaps, errors = [], []
     for labels, (_, truth) in zip(found, photos, strict=True):
         own, true = labels[truth != UNKNOWN] == 1, truth[truth != UNKNOWN] == OBJECT
         overlaps.append((own & true).sum() / (own | true).sum())
         errors.append((own != true).mean())
-    return f"{np.mean(overlaps):.3f}, {np.mean(errors):.1%}"
+    return Scores(np.mean(overlaps), np.mean(errors))
 
 
 if __name__ == "__main__":
-    main()
+    with ss.settings(progress=False):
+        run_parts(photos)

@@ -4,18 +4,15 @@ PGMax needs an older NumPy, so it runs under another Python:
 
     uv venv --python 3.11 ../pgmax
     uv pip install --python ../pgmax pgmax jax==0.4.30 jaxlib==0.4.30 "numpy<2"
-    python benchmarks/messages.py --pgmax ../pgmax/bin/python
+    python benchmarks/run.py DATA messages --pgmax ../pgmax/bin/python
 """
 
-import argparse
 import json
 import os
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
-from reporting import fastest, ms, show
+from processes import apart
+from reporting import at_least, fastest, ms, require, run_parts, show
 
 import sepset as ss
 from sepset.engines.estimating import bounds
@@ -24,9 +21,13 @@ from sepset.engines.messages.field_propagation import FieldPropagation
 from sepset.formats import load_evidence
 from sepset.runtime.progress import Watch
 
-HERE = Path(__file__).resolve().parent
-MAX_CELLS = 4096
+MAX_CELLS, SECONDS = 4096, 20
 SIDE, LABELS, WEIGHT, ITERATIONS = 512, 8, 0.8, 10
+PGMAX_SIDE = 128  # it compiles the whole grid for many minutes
+XLA_ON_ONE_CORE = {
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+    "JAX_PLATFORMS": "cpu",
+}
 
 
 def published_marginals(path):
@@ -34,10 +35,10 @@ def published_marginals(path):
     return np.array([float(next(words)) for size in words for _ in range(int(size))])
 
 
-def instance_rows(folder, seconds):
+def instance_rows(folder, pattern):
     expected, solved = json.loads((folder / "expected.json").read_text()), 0
     expected = expected.get("instances", expected)
-    paths = sorted(folder.glob("*.uai.MAR"))
+    paths = sorted(folder.glob(f"{pattern}.uai.MAR"))
     for path in paths:
         name = path.name.removesuffix(".uai.MAR")
         model, truth = ss.load(folder / f"{name}.uai.gz"), published_marginals(path)
@@ -50,7 +51,7 @@ def instance_rows(folder, seconds):
             return np.abs(np.concatenate([each.values for each in found.values()]) - truth)
 
         others = [f"{errors(ask(m)).mean():.4f}" for m in ("mean_field", "bp", "join_graph")]
-        taken, found = fastest(lambda: ask("approximate", seconds), 1)
+        taken, found = fastest(lambda: ask("approximate", SECONDS), 1)
         solved += errors(found).mean() < 0.01
         evidence = model._evidence(given)
         lower = bounds.lower_bound(model._form, evidence, Watch(""))
@@ -64,28 +65,13 @@ def instance_rows(folder, seconds):
             *others,
             *(f"{each:.2f}" for each in (lower, expected[name]["ln_z"], upper)),
         )
-    yield "under 0.01", "", "", f"{solved} of {len(paths)} (target 10)", *[""] * 7
+        exact = expected[name]["ln_z"]
+        require(lower - 1e-6 <= exact <= upper + 1e-6, f"the bounds miss ln Z of {name}")
+    at_least(f"UAI instances with a mean marginal error under 0.01, of {len(paths)}", solved, 10)
 
 
-def pgmax_answer(python, unary):
-    """Its seconds an iteration on one core, and its marginals."""
-    flags = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder) / "case.npz", unary=unary, weight=WEIGHT)
-        done = subprocess.run(
-            [python, HERE / "messages_pgmax.py", folder],
-            env=os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"},
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        with np.load(Path(folder) / "answer.npz") as answer:
-            return float(answer["seconds"]), answer["marginals"]
-
-
-def propagation_rows(python, side):
-    unary = np.random.default_rng(0).normal(size=(SIDE, SIDE, LABELS))
+def propagation_rows(python, full_side, side):
+    unary = np.random.default_rng(0).normal(size=(full_side, full_side, LABELS))
     model = ss.GridMRF(unary, ss.Potts(), WEIGHT)
 
     def an_iteration(threads, model=model):
@@ -98,46 +84,44 @@ def propagation_rows(python, side):
 
     one, two = an_iteration(1), an_iteration(2)
     yield "sepset, one thread", ms(one), "", ""
-    yield "sepset, two threads", ms(two), f"{one / two:.2f} times one (target 1.6)", ""
+    yield "sepset, two threads", ms(two), f"{one / two:.2f} times one", ""
+    at_least("belief propagation, two threads beside one", one / two, 1.6, "x")
     table = 1 - np.eye(LABELS) + np.random.default_rng(1).random((LABELS, LABELS)) / 10
     general = an_iteration(1, ss.GridMRF(unary, table, WEIGHT))
     yield "sepset, one thread, a table that is not Potts", ms(general), "", ""
-    if python is None:
-        yield "PGMax", "not run: pass --pgmax", "", ""
-        return
-    seconds, marginals = pgmax_answer(python, unary[:side, :side])
-    seconds *= (SIDE / side) ** 2
-    ours = ss.GridMRF(unary[:side, :side], ss.Potts(), WEIGHT).marginals(method="bp").values
-    yield (
-        f"PGMax, one thread, scaled from {side} x {side}",
-        ms(seconds),
-        f"sepset is {seconds / one:.0f} times faster (target 5)",
-        f"{np.abs(ours - marginals).max():.1e}",
-    )
+    ratio = None
+    if python:
+        corner = unary[:side, :side]
+        seconds, theirs = apart("messages_pgmax.iteration", corner.tolist(), WEIGHT, python=python)
+        seconds *= (full_side / side) ** 2
+        ours = ss.GridMRF(corner, ss.Potts(), WEIGHT).marginals(method="bp").values
+        ratio, gap = seconds / one, np.abs(ours - theirs).max()
+        name = f"PGMax, one thread, scaled from {side} x {side}"
+        yield name, ms(seconds), f"sepset is {ratio:.0f} times faster", f"{gap:.1e}"
+        require(gap < 1e-4, "PGMax finds other marginals")
+    at_least("an iteration of belief propagation, beside PGMax", ratio, 5, "x")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=HERE.parents[1] / "shared" / "data" / "uai")
-    parser.add_argument("--seconds", type=float, default=20, help="for each instance; 0 skips them")
-    parser.add_argument("--pgmax", metavar="PYTHON", help="a Python that has pgmax")
-    parser.add_argument("--pgmax-side", type=int, default=160, help="it compiles 512 for minutes")
-    options = parser.parse_args()
+def propagation(options):
+    os.environ.update(XLA_ON_ONE_CORE)
     show(
         f"Belief propagation on a {SIDE} x {SIDE} Potts grid with {LABELS} labels",
         "engine | ms an iteration | ratio | greatest difference in a marginal",
-        propagation_rows(options.pgmax, options.pgmax_side),
+        propagation_rows(options.pgmax, *options.size((SIDE, PGMAX_SIDE), quick=(128, 16))),
     )
-    if options.seconds:
-        with ss.settings(threads=1):
-            show(
-                f"Absolute errors in marginals, and bounds on ln Z: tables of up to {MAX_CELLS:,} "
-                f"cells, one thread, up to {options.seconds:g} s each",
-                "instance | approximate chose | s | its mean error | its worst | mean_field | bp | "
-                "join_graph | lower bound | ln Z | upper bound",
-                instance_rows(options.data, options.seconds),
-            )
+
+
+@ss.settings(threads=1)
+def competition(options):
+    show(
+        f"Absolute errors in marginals, and bounds on ln Z: tables of up to {MAX_CELLS:,} cells, "
+        f"one thread, up to {SECONDS} s each",
+        "instance | approximate chose | s | its mean error | its worst | mean_field | bp | "
+        "join_graph | lower bound | ln Z | upper bound",
+        instance_rows(options.data / "uai", options.size("*", quick="Grids_12")),
+    )
 
 
 if __name__ == "__main__":
-    main()
+    with ss.settings(progress=False):
+        run_parts(propagation, competition)

@@ -1,16 +1,11 @@
-"""PGMax's side of messages.py, which runs this under a Python that has pgmax and jax.
+"""PGMax's side of messages.py, which calls it under a Python that has pgmax and jax."""
 
-Usage: python messages_pgmax.py FOLDER. It reads case.npz there, and writes answer.npz:
-the seconds that an iteration takes, and the marginals after the last.
-"""
-
-import sys
-import time
-from pathlib import Path
+import gc
 
 import jax
 import numpy as np
 from pgmax import fgraph, fgroup, infer, vgroup
+from reporting import fastest
 
 FEW, MANY = 2, 22
 
@@ -35,22 +30,13 @@ def propagation(shape, weight):
     return jax.jit(run, static_argnums=1)
 
 
-def fastest(run, unary, iterations):
-    """The least seconds of three runs, the first of which compiles, and the marginals."""
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        marginals = np.asarray(run(-unary, iterations))
-        times.append(time.perf_counter() - began)
-    return min(times), marginals
-
-
-def main(folder):
-    case = np.load(folder / "case.npz")
-    run = propagation(case["unary"].shape, float(case["weight"]))
-    (fixed, _), (whole, marginals) = (fastest(run, case["unary"], n) for n in (FEW, MANY))
-    np.savez(folder / "answer.npz", seconds=(whole - fixed) / (MANY - FEW), marginals=marginals)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+def iteration(unary, weight):
+    """The seconds that an iteration takes, and the marginals after the last."""
+    gc.disable()  # the graph is very many objects
+    evidence = -np.array(unary)
+    run = propagation(evidence.shape, weight)
+    # The first of the three runs compiles.
+    (fixed, _), (whole, marginals) = (
+        fastest(lambda count=count: np.asarray(run(evidence, count))) for count in (FEW, MANY)
+    )
+    return (whole - fixed) / (MANY - FEW), marginals.tolist()

@@ -131,7 +131,8 @@ def _hold(
         value, verdict = cases[case], "MISSED" if missed else "met"
         name = f"{job} ({'' if missed else 'worst: '}{case})" if case else job
         shown = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-        _targets.append([name, shown + unit, wanted, f"{margin(value):.3f}", verdict])
+        digits = 3 if margin(value) < 10 else 0
+        _targets.append([name, shown + unit, wanted, f"{margin(value):.{digits}f}", verdict])
 
 
 at_least, over, at_most, under = (partial(_hold, relation) for relation in _COMPARISONS)

@@ -1,20 +1,13 @@
-"""Sampling beside thrml and pyAgrum, and against Kaufman's values, as Markdown tables.
+"""Sampling beside thrml and pyAgrum, and against Kaufman's values."""
 
-    python benchmarks/sampling.py FOLDER [THRML_PYTHON]
-
-FOLDER holds alarm.bif.gz. THRML_PYTHON is an interpreter that has thrml; by default, this one.
-"""
-
-import gzip
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pyagrum as gum
-from reporting import fastest, ms, show
+from networks import network, unzipped
+from processes import apart
+from reporting import Options, at_least, at_most, fastest, ms, require, run_parts, show
 
 import sepset as ss
 from sepset.runtime.kernels import forced_mode
@@ -22,6 +15,8 @@ from sepset.runtime.kernels import forced_mode
 SIDE, COUPLING, SWEEPS = 1024, 0.3, 300
 LOG_PARTITIONS = {0.3: 3238.129954616, 0.44: 3804.677559444, 0.6: 4957.395409610}  # 64 x 64
 BOND_SUMS = {0.3: 0.704499, 0.44: 1.402562}  # of s s' for each site, 1024 x 1024
+
+QUICK_SIDE = 32
 
 Row = list[object]
 
@@ -31,26 +26,31 @@ def bond_sum(labels: np.ndarray) -> float:
     return sum(float((spins * np.roll(spins, 1, axis)).mean()) for axis in (-2, -1))
 
 
-def gibbs_rows(python: str) -> Iterator[Row]:
+def gibbs_rows(python: str | None, side: int) -> Iterator[Row]:
     """Ours includes laying the model out. thrml's leaves out building and compiling."""
-    torus = ss.ising((SIDE, SIDE), COUPLING, periodic=True)
+    torus = ss.ising((side, side), COUPLING, periodic=True)
     ours, labels = fastest(lambda: torus.sample(1, method="gibbs", iterations=SWEEPS))
-    script = Path(__file__).with_name("sampling_thrml.py")
-    command = [python, script, *map(str, (SIDE, COUPLING, SWEEPS))]
-    theirs, their_sum = map(float, subprocess.check_output(command).split())
-    for name, seconds, answer in (("thrml", theirs, their_sum), ("sepset", ours, bond_sum(labels))):
-        rate = f"{SWEEPS * SIDE**2 / seconds / 1e6:,.0f}"
-        yield [name, ms(seconds), rate, f"{theirs / seconds:.1f}", f"{answer:.4f}"]
+    runs, theirs = {"sepset": (ours, bond_sum(labels))}, None
+    if python:
+        runs["thrml"] = apart("sampling_thrml.gibbs", side, COUPLING, SWEEPS, python=python)
+        theirs = runs["thrml"][0]
+    at_least("Gibbs on an Ising torus, beside thrml", theirs and theirs / ours, 5, "x")
+    for name, (seconds, answer) in reversed(runs.items()):
+        rate, ratio = SWEEPS * side**2 / seconds / 1e6, f"{theirs / seconds:.1f}" if theirs else ""
+        yield [name, ms(seconds), f"{rate:,.0f}", ratio, f"{answer:.4f}"]
+        # One sample's standard deviation is about 2 / side.
+        require(abs(answer - BOND_SUMS[COUPLING]) < 10 / side, f"{name} samples another model")
 
 
-def forward_rows(path: Path, net: ss.BayesianNetwork) -> Iterator[Row]:
+def forward_rows(options: Options) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        (plain := Path(folder, "alarm.bif")).write_bytes(gzip.decompress(path.read_bytes()))
-        peer = gum.loadBN(str(plain))
+        peer = gum.loadBN(str(unzipped(options.data, "alarm", folder)))
+    net = network(options.data, "alarm")
     gum.setNumberOfThreads(1)
-    generator, rows = gum.BNDatabaseGenerator(peer), 100_000
+    generator, rows = gum.BNDatabaseGenerator(peer), options.size(100_000, quick=2000)
     theirs = fastest(lambda: generator.drawSamples(rows))[0]
     ours, data = fastest(lambda: net.sample(rows), 10)
+    at_least("forward sampling of alarm, beside pyAgrum", theirs / ours, 30, "x")
     truth = net.marginals()
     for name, seconds, frame in (
         ("pyAgrum", theirs, generator.to_pandas()),
@@ -63,79 +63,95 @@ def forward_rows(path: Path, net: ss.BayesianNetwork) -> Iterator[Row]:
         )
         rate = f"{rows / seconds / 1e6:.3g}"
         yield [name, ms(seconds), rate, f"{theirs / seconds:.1f}", f"{error:.4f}"]
+        require(error < 3 / rows**0.5, f"{name}'s samples miss a marginal")  # six deviations
 
 
-def thread_rows(net: ss.BayesianNetwork) -> Iterator[Row]:
+def thread_rows(options: Options) -> Iterator[Row]:
+    net, gains, cut = network(options.data, "alarm"), {}, options.size(1, quick=25)
     torus, potts = ss.ising((SIDE, SIDE), COUPLING, periodic=True), ss.potts((512, 512), 8)
     small, given = ss.ising((64, 64), 0.44, periodic=True), {"BP": "LOW", "HRBP": "HIGH"}
     jobs: dict[str, Callable[[], np.ndarray]] = {
         "Gibbs, one Ising chain, 1024 x 1024, 4,000 sweeps": lambda: torus.sample(
-            1, method="gibbs", iterations=4000
+            1, method="gibbs", iterations=4000 // cut
         ),
         "Gibbs, one Potts chain, 512 x 512 x 8, 50 sweeps": lambda: potts.sample(
-            1, method="gibbs", iterations=50
+            1, method="gibbs", iterations=50 // cut
         ),
         "Swendsen-Wang marginals, 64 x 64, 400 sweeps": lambda: (
-            small.marginals(method="swendsen_wang", iterations=400).values
+            small.marginals(method="swendsen_wang", iterations=400 // cut).values
         ),
-        "alarm, 5,000,000 rows": lambda: net.sample(5_000_000).codes,
-        "alarm given two findings, 2,000,000 rows": lambda: net.sample(2_000_000, given).codes,
+        "alarm, 5,000,000 rows": lambda: net.sample(5_000_000 // cut).codes,
+        "alarm given two findings, 2,000,000 rows": lambda: (
+            net.sample(2_000_000 // cut, given).codes
+        ),
     }
     for name, job in jobs.items():
         one, alone = fastest(job, 2)
         with ss.settings(threads=2):
             two, together = fastest(job, 2)
-        yield [name, ms(one), ms(two), f"{one / two:.2f}", np.array_equal(alone, together)]
+        gains[name] = one / two
+        yield [name, ms(one), ms(two), f"{one / two:.2f}"]
+        require(np.array_equal(alone, together), f"two threads give other bits: {name}")
+    at_least("two threads beside one, each sampler", gains, 1.6, "x")
 
 
-def partition_rows() -> Iterator[Row]:
+def partition_rows(side: int) -> Iterator[Row]:
+    misses = {}
     for coupling, exact in LOG_PARTITIONS.items():
-        torus = ss.ising((64, 64), coupling, periodic=True)
+        torus = ss.ising((side, side), coupling, periodic=True)
         seconds, found = fastest(torus.estimate_log_partition, 1)
         figures = exact, found.value, found.standard_error, found.lower, found.upper
-        miss = f"{abs(found.value / exact - 1):.4%}"
-        yield [coupling, *(f"{figure:.2f}" for figure in figures), miss, f"{seconds:.1f}"]
+        miss = misses[f"at {coupling}"] = 100 * abs(found.value / exact - 1)
+        yield [coupling, *(f"{figure:.2f}" for figure in figures), f"{miss:.4f}%", f"{seconds:.1f}"]
+    at_most("error in ln Z of a 64 x 64 torus, each coupling", misses, 0.01, "%")
 
 
-def energy_rows() -> Iterator[Row]:
-    torus, exact = ss.ising((SIDE, SIDE), 0.44, periodic=True), BOND_SUMS[0.44]
+def energy_rows(side: int) -> Iterator[Row]:
+    torus, exact = ss.ising((side, side), 0.44, periodic=True), BOND_SUMS[0.44]
     seconds, samples = fastest(lambda: torus.sample(12, method="swendsen_wang"), 1)
     found = bond_sum(samples)
-    yield [exact, f"{found:.6f}", f"{abs(found / exact - 1):.3%}", f"{seconds:.1f}"]
+    miss = 100 * abs(found / exact - 1)
+    at_most("error in the energy of a 1024 x 1024 torus at 0.44", miss, 0.5, "%")
+    yield [exact, f"{found:.6f}", f"{miss:.3f}%", f"{seconds:.1f}"]
 
 
-def main(folder: str, python: str = sys.executable) -> None:
-    net = ss.load(path := Path(folder, "alarm.bif.gz"))
-    with ss.settings(threads=1):
-        show(
-            f"Gibbs, {SWEEPS} sweeps of a {SIDE} x {SIDE} torus at {COUPLING}, one thread. "
-            f"Target: 5 times thrml. The exact sum of s s' a site is {BOND_SUMS[COUPLING]}.",
-            "library | ms | million spins a second | times thrml | sum of s s' a site",
-            gibbs_rows(python),
-        )
-        show(
-            "100,000 rows of alarm, one thread. Target: 30 times pyAgrum.",
-            "library | ms | million rows a second | times pyAgrum | worst marginal error",
-            forward_rows(path, net),
-        )
-        show(
-            "Threads. Target: 1.6 times.",
-            "work | one, ms | two, ms | times | same bits",
-            thread_rows(net),
-        )
+@ss.settings(threads=1)
+def gibbs(options: Options) -> None:
     show(
-        "ln Z of a 64 x 64 torus, default settings. Target: within 0.01%.",
+        f"Gibbs, {SWEEPS} sweeps of a {SIDE} x {SIDE} torus at {COUPLING}, one thread. "
+        f"The exact sum of s s' a site is {BOND_SUMS[COUPLING]}.",
+        "library | ms | million spins a second | times thrml | sum of s s' a site",
+        gibbs_rows(options.thrml, options.size(SIDE, quick=QUICK_SIDE)),
+    )
+
+
+@ss.settings(threads=1)
+def forward(options: Options) -> None:
+    show(
+        "100,000 rows of alarm, one thread",
+        "library | ms | million rows a second | times pyAgrum | worst marginal error",
+        forward_rows(options),
+    )
+
+
+@ss.settings(threads=1)
+def threads(options: Options) -> None:
+    show("One thread and two", "work | one, ms | two, ms | times", thread_rows(options))
+
+
+def kaufman(options: Options) -> None:
+    show(
+        "ln Z of a 64 x 64 torus, default settings",
         "coupling | Kaufman | estimate | standard error | lower | upper | off by | seconds",
-        partition_rows(),
+        partition_rows(options.size(64, quick=4)),
     )
     show(
-        "Sum of s s' a site, 12 Swendsen-Wang samples of a 1024 x 1024 torus at 0.44. "
-        "Target: within 0.5%.",
+        "Sum of s s' a site, 12 Swendsen-Wang samples of a 1024 x 1024 torus at 0.44",
         "Kaufman | sampled | off by | seconds",
-        energy_rows(),
+        energy_rows(options.size(SIDE, quick=QUICK_SIDE)),
     )
 
 
 if __name__ == "__main__":
-    with forced_mode(compiled=True):
-        main(*sys.argv[1:])
+    with forced_mode(compiled=True), ss.settings(progress=False):
+        run_parts(gibbs, forward, threads, kaufman)

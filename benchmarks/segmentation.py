@@ -1,17 +1,11 @@
 """`segment` beside OpenCV's grabCut, and on a photo of 1.2 and of 12 megapixels.
 
-    python benchmarks/segmentation.py path/to/data/images
-
 Times are on one thread, from arrays to labels, with kernels compiled. Ours is the best of
 three runs, and grabCut's, which is far longer, of one. Each large photo gets a process of its own.
 """
 
-import argparse
 import json
 import os
-import resource
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -21,7 +15,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import PIL.Image
-from reporting import fastest, ms, show
+from processes import apart, resident_mib
+from reporting import Options, at_least, at_most, fastest, ms, run_parts, show, under
 
 import sepset as ss
 
@@ -30,29 +25,23 @@ LARGE_PHOTO = "flower"
 SIZES = ((1265, 949), (4000, 3000))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="the folder that holds grabcut/")
-    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    folder = options.folder / "grabcut"
-    with ss.settings(threads=1):
-        if options.child:
-            hint, width, height = options.child
-            print(json.dumps(enlarged_run(folder, hint, (int(width), int(height)))))
-        else:
-            show(  # first, since a child's peak memory starts from its parent's
-                "A large photo",
-                "from | 1.2 megapixels | 12 megapixels (target: under 2,048 MiB) "
-                "| ratio of times (target: about 10)",
-                large_photos(folder),
-            )
-            show(
-                "Beside grabCut",
-                "from | mean IoU | target | a photo | grabCut, 5 iterations "
-                "| times faster (target 3) | grabCut, 1 iteration | times faster",
-                beside_grabcut(folder),
-            )
+def photos(options: Options) -> None:
+    folder = options.data / "images" / "grabcut"
+    show(
+        "Beside grabCut",
+        "from | mean IoU | a photo | grabCut, 5 iterations | times faster "
+        "| grabCut, 1 iteration | times faster",
+        beside_grabcut(folder, options.size(list(boxes(folder)), quick=["teddy"])),
+    )
+
+
+def large(options: Options) -> None:
+    sizes = options.size(SIZES, quick=((126, 95), (400, 300)))
+    show(
+        "A large photo",
+        "from | 1.2 megapixels | 12 megapixels | ratio of times",
+        large_photos(options.data / "images" / "grabcut", sizes),
+    )
 
 
 def boxes(folder: Path) -> dict[str, list[int]]:
@@ -90,34 +79,41 @@ def grabcut(image: np.ndarray, iterations: int, scribbles: Any = None, box: Any 
     return mask & 1
 
 
-def beside_grabcut(folder: Path) -> Iterator[list[object]]:
+def beside_grabcut(folder: Path, names: list[str]) -> Iterator[list[object]]:
+    speeds = {}
     for hint, target in TARGETS.items():
         results = []
-        for name in boxes(folder):
+        for name in names:
             image, hints, truth = case(folder, name, hint)
             ours = scored(partial(ss.segment, image, **hints), truth, 3)
             theirs = [scored(partial(grabcut, image, n, **hints), truth, 1) for n in (5, 1)]
             results.append([ours, *theirs])
         (iou, seconds), *peers = np.mean(results, axis=0)
-        row = [hint, f"{iou:.3f}", target, f"{ms(seconds)} ms"]
-        for their_iou, theirs in peers:
+        at_least(f"mean IoU from {hint}", iou, target)
+        row = [hint, f"{iou:.3f}", f"{ms(seconds)} ms"]
+        for run, (their_iou, theirs) in zip(("5 iterations", "1 iteration"), peers, strict=True):
+            speeds[f"{hint}, {run}"] = theirs / seconds
             row += [f"{their_iou:.3f} in {ms(theirs)} ms", f"{theirs / seconds:.1f}"]
         yield row
+    at_least("segmenting beside grabCut, each kind of hint", speeds, 3, "x")
 
 
-def large_photos(folder: Path) -> Iterator[list[object]]:
+def large_photos(folder: Path, sizes: Any) -> Iterator[list[object]]:
+    peaks, costs = {}, {}
     for hint in ("scribbles2", "box"):
-        command = [sys.executable, __file__, str(folder.parent), "--child", hint]
-        runs = [json.loads(subprocess.check_output([*command, *map(str, size)])) for size in SIZES]
+        runs = [apart("segmentation.enlarged_run", folder, hint, size) for size in sizes]
         cells = [
             f"IoU {iou:.3f} in {seconds:.2f} s, {peak:,.0f} MiB" for iou, seconds, peak in runs
         ]
-        yield [hint, *cells, f"{runs[1][1] / runs[0][1]:.1f}"]
+        peaks[hint], costs[hint] = runs[1][2], runs[1][1] / runs[0][1]
+        yield [hint, *cells, f"{costs[hint]:.1f}"]
+    under("peak memory on 12 megapixels", peaks, 2048, "MiB")
+    at_most("cost of 12 megapixels over 1.2", costs, 10, "x")
 
 
-def enlarged_run(folder: Path, hint: str, size: tuple[int, int]) -> tuple[float, float, float]:
+def enlarged_run(folder: str, hint: str, size: list[int]) -> tuple[float, float, float]:
     """IoU, time and the process's peak memory, on a photo enlarged and given a sensor's noise."""
-    small, hints, truth = case(folder, LARGE_PHOTO, hint)
+    small, hints, truth = case(Path(folder), LARGE_PHOTO, hint)
 
     def enlarged(array: np.ndarray, method: int = PIL.Image.Resampling.NEAREST) -> np.ndarray:
         return np.array(PIL.Image.fromarray(array).resize(size, method))
@@ -129,10 +125,11 @@ def enlarged_run(folder: Path, hint: str, size: tuple[int, int]) -> tuple[float,
         hints = {"box": [round(corner * size[0] / small.shape[1]) for corner in hints["box"]]}
     else:
         hints = {"scribbles": enlarged(hints["scribbles"])}
-    iou, seconds = scored(partial(ss.segment, image, **hints), enlarged(truth), 3)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return iou, seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    with ss.settings(threads=1, progress=False):
+        iou, seconds = scored(partial(ss.segment, image, **hints), enlarged(truth), 3)
+    return iou, seconds, resident_mib()
 
 
 if __name__ == "__main__":
-    main()
+    with ss.settings(threads=1, progress=False):
+        run_parts(photos, large)

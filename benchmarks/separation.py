@@ -1,16 +1,12 @@
 """d-separation and CPDAGs beside pyAgrum, networkx, pgmpy and ciflypy.
 
-    python benchmarks/separation.py path/to/munin.bif.gz
-
 Every library gets its graph built beforehand, in its own form, and the same questions through its
-public calls. A time is CPU time, the best of a few rounds, with kernels compiled. The run stops
-if two libraries ever disagree. A peer that overruns its time is cut off, and its ratio is a bound.
+public calls. A time is CPU time, the best of a few rounds, with kernels compiled. A peer that
+overruns its time is cut off, and its ratio is a bound.
 """
 
-import argparse
 import random
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,6 +17,8 @@ import ciflypy
 import networkx as nx
 import pgmpy.base
 import pyagrum
+from networks import network
+from reporting import Options, at_least, fastest, over, require, run_parts, show
 
 import sepset as ss
 from sepset.runtime.kernels import forced_mode
@@ -29,7 +27,8 @@ Question = tuple[str, str, list[str]]
 Row = tuple[str, ...]
 
 PATIENCE_SECONDS = 10
-ENOUGH_SECONDS = 2  # a job that has taken this long is not repeated
+
+best = partial(fastest, enough=2, clock=time.process_time)
 
 # d-connection, in ciflypy's language: a walk passes a collider only at a given node.
 CIFLY_RULES = """
@@ -43,23 +42,17 @@ OUTPUT ...
 """
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("munin", help="the munin network, as a BIF file")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    munin = ss.load(options.munin).graph
-    print("| job | sepset | peer | its time | ratio | target |\n|---|---|---|---|---|---|")
-    with forced_mode(compiled=True):
-        for rows in (
-            separation("munin", munin, 400, options.rounds),
-            separation("100,000 nodes, shallow", random_dag(100_000, 100_000), 10, options.rounds),
-            separation("100,000 nodes, deep", random_dag(100_000, 1000), 10, options.rounds),
-            cpdag(munin, options.rounds),
-            chain(1_000_000),
-        ):
-            for row in rows:
-                print(f"| {' | '.join(row)} |", flush=True)
+def graphs(options: Options) -> None:
+    munin, size = network(options.data, "munin").graph, options.size(100_000, quick=2000)
+
+    def rows() -> Iterator[Row]:
+        yield from separation("munin", munin, options.size(400, quick=10))
+        yield from separation(f"{size:,} nodes, shallow", random_dag(size, size), 10)
+        yield from separation(f"{size:,} nodes, deep", random_dag(size, size // 100), 10)
+        yield from cpdag(munin)
+        yield from chain(10 * size)
+
+    show("CPU time for one question", "job | sepset | peer | its time | ratio", rows())
 
 
 def random_dag(size: int, window: int) -> ss.DAG:
@@ -85,7 +78,7 @@ def questions(dag: ss.DAG, count: int) -> list[Question]:
     return asked
 
 
-def separation(name: str, dag: ss.DAG, count: int, rounds: int) -> Iterator[Row]:
+def separation(name: str, dag: ss.DAG, count: int) -> Iterator[Row]:
     named = questions(dag, count)
     number = {node: place for place, node in enumerate(dag.nodes)}
     numbered = [(number[x], number[y], [number[z] for z in given]) for x, y, given in named]
@@ -100,47 +93,50 @@ def separation(name: str, dag: ss.DAG, count: int, rounds: int) -> Iterator[Row]
     rules = ciflypy.Ruletable(CIFLY_RULES, table_as_string=True)
     cifly = ciflypy.Graph({"-->": arcs}, rules)
 
-    dag.separated(*named[0])
-    ours, answers = best(lambda: [bool(dag.separated(*asked)) for asked in named], rounds)
-    peers: list[tuple[str, float | None, Callable[[], list[bool]]]] = [
-        ("pyAgrum", 1, lambda: [agrum.dSeparation(*asked) for asked in numbered]),
-        ("networkx", 10, lambda: [nx.is_d_separator(digraph, x, y, set(z)) for x, y, z in named]),
+    for asked in named:  # loads the kernels
+        dag.separated(*asked)
+    ours, answers = best(lambda: [bool(dag.separated(*asked)) for asked in named])
+    peers: list[tuple[str, Callable[[], list[bool]]]] = [
+        ("pyAgrum", lambda: [agrum.dSeparation(*asked) for asked in numbered]),
+        ("networkx", lambda: [nx.is_d_separator(digraph, x, y, set(z)) for x, y, z in named]),
         (
             "ciflypy",
-            None,
             lambda: [
                 y not in ciflypy.reach(cifly, {"X": x, "Z": z}, rules) for x, y, z in numbered
             ],
         ),
     ]
-    for peer, target, ask in peers:
+    job, ratios = f"d-separation, {name}", {}
+    for peer, ask in peers:
         try:
-            theirs, replies = best(partial(patiently, ask), rounds)
+            theirs, replies = best(partial(patiently, ask))
         except TimeoutError:
-            job, own, _, limit, ratio, goal = compared(
-                f"d-separation, {name}", ours / count, peer, PATIENCE_SECONDS / count, target
-            )
-            yield job, own, peer, f"over {limit}, cut off", f"over {ratio}", goal
-            continue
-        require(replies == answers, f"{peer} disagrees on {name}")
-        yield compared(f"d-separation, {name}", ours / count, peer, theirs / count, target)
-    explained, _ = best(lambda: [str(dag.separated(*asked)) for asked in named], rounds)
+            theirs, bound = PATIENCE_SECONDS, "over "
+        else:
+            require(replies == answers, f"{peer} disagrees on {name}")
+            bound = ""
+        ratios[peer] = theirs / ours
+        yield compared(job, ours / count, peer, theirs / count, bound)
+    over(f"{job}, beside pyAgrum", ratios["pyAgrum"], 1, "x")
+    at_least(f"{job}, beside networkx", ratios["networkx"], 10, "x")
+    explained, _ = best(lambda: [str(dag.separated(*asked)) for asked in named])
     yield alone(f"the same with witness and sentence, {name}", explained / count)
 
 
-def cpdag(dag: ss.DAG, rounds: int) -> Iterator[Row]:
+def cpdag(dag: ss.DAG) -> Iterator[Row]:
     def edges_of(fresh: ss.DAG) -> tuple[Any, Any]:
         found = fresh.cpdag()
         return found.directed, found.undirected
 
     # A new graph each time, so that nothing worked out for one call serves the next.
-    fresh = [ss.DAG(dag.edges, dag.nodes) for _ in range(3 * rounds)]
+    fresh = [ss.DAG(dag.edges, dag.nodes) for _ in range(9)]
     ours, (directed, undirected) = best(lambda: edges_of(fresh.pop()), len(fresh))
-    theirs, pdag = best(pgmpy.base.DAG(dag.edges).to_pdag, rounds)
+    theirs, pdag = best(pgmpy.base.DAG(dag.edges).to_pdag)
     require(set(directed) == set(pdag.directed_edges), "pgmpy compels other arcs")
     plain = set(map(frozenset, pdag.undirected_edges))
     require(set(map(frozenset, undirected)) == plain, "pgmpy reverses other arcs")
-    yield compared("CPDAG, munin", ours, "pgmpy", theirs, 20)
+    at_least("CPDAG of munin, beside pgmpy", theirs / ours, 20, "x")
+    yield compared("CPDAG, munin", ours, "pgmpy", theirs)
 
 
 def chain(size: int) -> Iterator[Row]:
@@ -156,17 +152,6 @@ def chain(size: int) -> Iterator[Row]:
     yield alone(f"{name}: the active trail", seconds)
 
 
-def best(job: Callable[[], Any], rounds: int) -> tuple[float, Any]:
-    times = []
-    for _ in range(rounds):
-        start = time.process_time()
-        result = job()
-        times.append(time.process_time() - start)
-        if sum(times) > ENOUGH_SECONDS:
-            break
-    return min(times), result
-
-
 def patiently(job: Callable[[], Any]) -> Any:
     def give_up(*_: object) -> None:
         raise TimeoutError
@@ -179,14 +164,12 @@ def patiently(job: Callable[[], Any]) -> Any:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def compared(job: str, ours: float, peer: str, theirs: float, target: float | None) -> Row:
-    ratio = theirs / ours
-    goal = "none" if target is None else f"{target}x, {'met' if ratio > target else 'MISSED'}"
-    return job, duration(ours), peer, duration(theirs), f"{ratio:,.1f}x", goal
+def compared(job: str, ours: float, peer: str, theirs: float, bound: str = "") -> Row:
+    return job, duration(ours), peer, bound + duration(theirs), f"{bound}{theirs / ours:,.1f}x"
 
 
 def alone(job: str, seconds: float) -> Row:
-    return job, duration(seconds), "", "", "", ""
+    return job, duration(seconds), "", "", ""
 
 
 def duration(seconds: float) -> str:
@@ -194,10 +177,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def require(agreed: bool, fault: str) -> None:
-    if not agreed:
-        sys.exit(f"Stopped: {fault}.")
-
-
 if __name__ == "__main__":
-    main()
+    with forced_mode(compiled=True):
+        run_parts(graphs)

@@ -1,17 +1,11 @@
-"""Structure learning beside pyAgrum, as Markdown tables: one thread each, from a data frame.
+"""Structure learning beside pyAgrum: one thread each, from a data frame."""
 
-python benchmarks/structure.py FOLDER [PART ...]
-
-FOLDER is data/networks. The parts are search, pc, fresh and, only on request, large.
-"""
-
-import sys
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 import pyagrum as gum
-from reporting import fastest, ms, show
+from networks import network
+from reporting import at_least, fastest, ms, run_parts, show
 
 import sepset as ss
 
@@ -50,17 +44,24 @@ def errors(found, truth):
     return f"+{len(own - true)} -{len(true - own)}"
 
 
-def reference(folder, name):
-    frame = pd.read_csv(folder / f"{name}-20k.csv.gz", dtype=str)
-    return frame, ss.load(folder / f"{name}.bif.gz").graph
+def reference(options, name):
+    frame = pd.read_csv(options.data / "networks" / f"{name}-20k.csv.gz", dtype=str)
+    truth = network(options.data, name).graph
+    if options.quick:
+        kept = list(truth.topological_order())[:15]
+        frame, truth = frame[kept][:2000], ss.DAG([e for e in truth.edges if e[1] in kept], kept)
+    return frame, truth
 
 
 def compared(name, frame, truth):
+    """A row of the table, the speed-up, and the true graph's BIC divided by ours."""
     ours, dag = fastest(partial(ss.learn_structure, frame), 2)
     theirs, greedy = fastest(partial(greedy_by_pyagrum, frame), 1)
-    gains = [f"{ss.score(found, frame) - ss.score(truth, frame):+,.1f}" for found in (dag, greedy)]
+    true_score, *scores = (ss.score(graph, frame) for graph in (truth, dag, greedy))
+    gains = [f"{score - true_score:+,.1f}" for score in scores]
     edges = [errors(found, truth) for found in (dag, greedy)]
-    return name, ms(ours), ms(theirs), f"{theirs / ours:.1f}", *gains, *edges
+    row = name, ms(ours), ms(theirs), f"{theirs / ours:.1f}", *gains, *edges
+    return row, theirs / ours, true_score / scores[0]  # scores are negative
 
 
 SEARCH_HEADINGS = (
@@ -69,59 +70,48 @@ SEARCH_HEADINGS = (
 )
 
 
-def search(folder):
-    show(
-        "The default search beside greedy hill climbing, 20,000 rows. Targets: at least the true "
-        "graph's BIC, and on andes 10 times faster.",
-        SEARCH_HEADINGS,
-        (compared(name, *reference(folder, name)) for name in ("alarm", "andes")),
-    )
-
-
-def fresh(folder):
+def search(options):
     def rows():
-        for name in "child", "insurance", "hepar2", "win95pts":
-            network = ss.load(folder / f"{name}.bif.gz")
+        for name in "alarm", "andes":
+            row, speed, fit = compared(name, *reference(options, name))
+            at_least(f"the true graph's BIC divided by the search's, {name}", fit, 1, "x")
+            if name == "andes":
+                at_least("search on andes, beside pyAgrum", speed, 10, "x")
+            yield row
+
+    show("The default search beside greedy hill climbing, 20,000 rows", SEARCH_HEADINGS, rows())
+
+
+def fresh(options):
+    def rows():
+        for name in options.size(["child", "insurance", "hepar2", "win95pts"], quick=["child"]):
+            net = network(options.data, name)
             # As numbers, since pyAgrum's reader takes some of the states' names for gaps.
-            codes = network.sample(20_000, seed=1).codes
-            yield compared(name, pd.DataFrame(codes, columns=[*network.variables]), network.graph)
+            codes = net.sample(options.size(20_000, quick=1000), seed=1).codes
+            yield compared(name, pd.DataFrame(codes, columns=[*net.variables]), net.graph)[0]
 
-    show("The same on fresh samples of 20,000 rows.", SEARCH_HEADINGS, rows())
+    show("The same on fresh samples of 20,000 rows", SEARCH_HEADINGS, rows())
 
 
-def pc(folder):
-    def rows():
-        frame, truth = reference(folder, "alarm")
-        for test in "g", "chi2":
-            ours, found = fastest(partial(ss.learn_structure, frame, "pc", test=test), 5)
-            theirs, skeleton = fastest(partial(pc_by_pyagrum, frame, test))
-            edges = errors(found.skeleton(), truth), errors(skeleton, truth)
-            yield test, ms(ours), ms(theirs), f"{theirs / ours:.1f}", *edges
+def pc(options):
+    (frame, truth), speeds = reference(options, "alarm"), {}
+
+    def row(test):
+        ours, found = fastest(partial(ss.learn_structure, frame, "pc", test=test), 5)
+        theirs, skeleton = fastest(partial(pc_by_pyagrum, frame, test))
+        speeds[test] = theirs / ours
+        edges = errors(found.skeleton(), truth), errors(skeleton, truth)
+        return test, ms(ours), ms(theirs), f"{speeds[test]:.1f}", *edges
 
     show(
-        "PC-stable on alarm, 20,000 rows, at the level 0.05. Target: 3 times faster.",
+        "PC-stable on alarm, 20,000 rows, at the level 0.05",
         "test | sepset, ms | pyAgrum, ms | times faster | sepset's wrong edges | pyAgrum's",
-        rows(),
+        map(row, ["g", "chi2"]),
     )
-
-
-def large(folder):
-    def rows():
-        network = ss.load(folder / "andes.bif.gz")
-        data = network.sample(1_000_000, seed=1)
-        for method in "tree", "pc", "search", "markov":
-            seconds, found = fastest(partial(ss.learn_structure, data, method), 1)
-            truth = network.graph.moralize() if method == "markov" else network.graph
-            found = found.skeleton() if method == "pc" else found
-            yield method, f"{seconds:.1f}", errors(found, truth)
-
-    show("A million rows of andes, 223 variables.", "method | seconds | wrong edges", rows())
+    at_least("PC on alarm, beside pyAgrum", speeds, 3, "x")
 
 
 if __name__ == "__main__":
-    parts = {"search": search, "pc": pc, "fresh": fresh, "large": large}
     gum.setNumberOfThreads(1)
     with ss.settings(threads=1, progress=False):
-        ss.learn_structure(ss.examples.asia().sample(10_000, seed=0))  # loads the kernels
-        for part in sys.argv[2:] or ("search", "pc", "fresh"):
-            parts[part](Path(sys.argv[1]))
+        run_parts(search, fresh, pc)

@@ -1,19 +1,17 @@
 """The most probable assignment of UAI competition instances, beside toulbar2's.
 
-    python benchmarks/wide_map.py FOLDER [--seed N]
-
-FOLDER holds NAME.uai.gz, NAME.uai.evid and an expected.json with toulbar2's value and time under a
-cap of 20 s. Values are natural logs of the product of the tables, recomputed here from the states.
+toulbar2's values and times are those recorded with the data, under a cap of 20 s. Values are
+natural logs of the product of the tables, recomputed here from the states.
 """
 
-import argparse
 import json
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from reporting import fastest, show
+from reporting import Options, at_least, at_most, fastest, require, run_parts, show
 
 import sepset as ss
 from sepset.formats import load_evidence
@@ -21,21 +19,22 @@ from sepset.formats import load_evidence
 TOLERANCE = 1e-6
 
 
-def competition(folder: Path, seed: int) -> Iterator[list[object]]:
+def instance_rows(folder: Path, count: int | None) -> Iterator[list[object]]:
     matches = []
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+    for name, expected in list(json.loads((folder / "expected.json").read_text()).items())[:count]:
         model = ss.load(folder / f"{name}.uai.gz")
         given = load_evidence(folder / f"{name}.uai.evid", model)
         start, cpu_start = time.perf_counter(), time.process_time()
-        best = model.most_probable(given, method="approximate", seed=seed)
+        best = model.most_probable(given, method="approximate")
         seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
         value = -sum(
             factor.energies[tuple(v.index(best.states[v.name]) for v in factor.variables)]
             for factor in model.factors
         )
-        assert given.items() <= best.states.items()
-        assert abs(value + best.energy) < TOLERANCE
-        assert expected["map"]["ln_value"] <= -best.lower_bound + TOLERANCE
+        require(given.items() <= best.states.items(), f"{name}: the evidence is not kept")
+        require(abs(value + best.energy) < TOLERANCE, f"{name}: the energy is not the states'")
+        known = expected["map"]["ln_value"]
+        require(known <= -best.lower_bound + TOLERANCE, f"{name}: a known value passes the bound")
         peer = expected["toulbar2"]
         matches.append(value >= peer["ln_value"] - TOLERANCE)
         verdict = "better" if value > peer["ln_value"] + TOLERANCE else "equal"
@@ -50,13 +49,7 @@ def competition(folder: Path, seed: int) -> Iterator[list[object]]:
             f"{cpu_seconds:.2f}",
             f"{peer['cpu_seconds']:.2f}" if peer["finished"] else "stopped at 20",
         ]
-    yield [
-        "at least as good (target 18 of 20)",
-        "",
-        "",
-        f"{sum(matches)} of {len(matches)}",
-        *[""] * 5,
-    ]
+    at_least(f"UAI instances with a MAP as good as toulbar2's, of {len(matches)}", sum(matches), 18)
 
 
 def frustrated(count: int, arity: int) -> ss.MarkovNetwork:
@@ -82,28 +75,39 @@ def refusal_seconds(model: ss.MarkovNetwork) -> float:
     return fastest(refused, 1)[0]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    for arity in (2, 3):  # to compile or load the kernels
+@cache
+def load_kernels() -> None:
+    for arity in (2, 3):
         refusal_seconds(frustrated(1_000, arity))
+
+
+def competition(options: Options) -> None:
+    load_kernels()
     show(
         'MAP with method="approximate" and the default budget',
         "instance | ln value | toulbar2's | verdict | upper bound | exact | s | CPU s | its s",
-        competition(arguments.folder, arguments.seed),
+        instance_rows(options.data / "uai", options.size(None, quick=2)),
     )
+
+
+def refusals(options: Options) -> None:
+    load_kernels()
+    times = {}
+
+    def row(count: int, arity: int) -> list[object]:
+        seconds = refusal_seconds(frustrated(count, arity))
+        times[f"{count:,} variables, arity {arity}"] = seconds
+        return [f"{count:,}", arity, f"{seconds:.2f}"]
+
+    counts = options.size([5_000, 100_000], quick=[1_000])
     show(
-        "Refusing a frustrated model with the exact method (target 5 s)",
+        "Refusing a frustrated model with the exact method",
         "variables | arity | s",
-        (
-            [f"{count:,}", arity, f"{refusal_seconds(frustrated(count, arity)):.2f}"]
-            for count in (5_000, 100_000)
-            for arity in (2, 3)
-        ),
+        (row(count, arity) for count in counts for arity in (2, 3)),
     )
+    at_most("refusing each intractable MAP", times, 5, "s")
 
 
 if __name__ == "__main__":
-    main()
+    with ss.settings(progress=False):
+        run_parts(competition, refusals)

@@ -1,4 +1,4 @@
-"""The constants of the adaptive priors, as benchmarks/fit_priors.py prints them."""
+"""The constants of the adaptive priors, as tools/fit_priors.py prints them."""
 
 from sepset.engines.gaussian.priors import Adaptive
 

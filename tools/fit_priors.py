@@ -1,6 +1,6 @@
 """Refit the constants in sepset/engines/gaussian/fitted.py, and print them.
 
-    python benchmarks/fit_priors.py FOLDER [PHOTO DECIMATED HOLES GREY_NOISE COLOUR_NOISE]
+    python tools/fit_priors.py FOLDER [PHOTO DECIMATED HOLES GREY_NOISE COLOUR_NOISE]
 
 FOLDER holds grabcut/. Patches of its photos, and a few drawings, are degraded and restored, and
 Levenberg-Marquardt raises their mean PSNR from where the constants stand. Set5 and the Middlebury
@@ -8,18 +8,22 @@ photos are never seen, so they can judge the result. Each prior takes a minute o
 """
 
 import argparse
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from restoration import grabcut_photos, halved, luma, scratches
 
 import sepset as ss
 from sepset.engines.gaussian import fitted
 from sepset.vision.denoising import fill_holes, remove_noise
 from sepset.vision.pixels import pixels_of
 from sepset.vision.upscaling import upscaled
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
+
+from degraded_photos import grabcut_photos, halved, luma, scratches
 
 PATCH, RIM = 48, 5
 ACROSS = 4  # patches along a sheet, which is solved as one tile
@@ -128,7 +132,7 @@ def main():
     parser.add_argument("names", nargs="*", default=every)
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
-    photos = list(grabcut_photos(arguments.folder).values())
+    photos = grabcut_photos(arguments.folder)
     for name in arguments.names:
         random = np.random.default_rng(0)
         trials = [trial(name, *sheet, random) for sheet in enumerate(sheets(photos, random))]

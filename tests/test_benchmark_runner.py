@@ -1,0 +1,111 @@
+"""The benchmarks' runner, on small made-up areas."""
+
+import importlib
+import textwrap
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).resolve().parents[1] / "benchmarks"
+
+AREAS = {
+    "sound": """
+        def speed(options):
+            show("Speed", "ours | theirs", [[1, options.size(30, quick=3)]])
+            at_least("fast", {"a": 30, "b": 25}, 20, "x")
+            at_least("absent peer", None, 5, "x")
+        def memory(options):
+            under("small", {"a": 200, "b": 100, "c": 50}, 100, "MiB")
+        run_parts(speed, memory)
+    """,
+    "wrong": """
+        def first(options):
+            require(False, "the answers differ")
+        def second(options):
+            at_most("after the failure", 2, 3, "s")
+        run_parts(first, second)
+    """,
+    "endless": "time.sleep(600)",
+}
+PAGE = """\
+<!-- targets -->
+
+| area | job | measured | target | margin | verdict |
+|---|---|---|---|---|---|
+| wrong | earlier | 3x | at least 4x | 0.750 | MISSED |
+| sound | outdated | 1x | at least 1x | 1.000 | met |
+
+Prose stays.
+
+<!-- sound -->
+
+| old |
+|---|
+
+So does this.
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    pytest.importorskip("resource")
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setenv("PYTHONPATH", str(BENCHMARKS))
+    module = importlib.import_module("run")
+    for name, body in AREAS.items():
+        script = "import time\nfrom reporting import *\n" + textwrap.dedent(body)
+        (tmp_path / f"{name}.py").write_text(script)
+    (tmp_path / "page.md").write_text(PAGE)
+    for name, value in {"HERE": tmp_path, "PAGE": tmp_path / "page.md", "AREAS": AREAS}.items():
+        monkeypatch.setattr(module, name, value)
+    return lambda *words: module.main([str(tmp_path), *words])
+
+
+def summary(text):
+    return text.rpartition("|---|---|---|---|---|---|\n")[2].partition("\n\n")[0].splitlines()
+
+
+def test_the_summary_puts_the_furthest_short_first_and_drops_nothing(run, capfd):
+    assert not run("sound")
+    assert summary(capfd.readouterr().out) == [
+        "| sound | small (a) | 200 MiB | under 100 MiB | 0.500 | MISSED |",
+        "| sound | small (b) | 100 MiB | under 100 MiB | 1.000 | MISSED |",
+        "| sound | absent peer |  | at least 5x |  | not measured |",
+        "| sound | fast (worst: b) | 25x | at least 20x | 1.250 | met |",
+    ]
+
+
+def test_a_run_goes_on_after_a_failure_and_reports_it(run, capfd):
+    assert run("wrong", "sound:speed", "--quick")
+    printed = capfd.readouterr()
+    jobs = [row.split(" | ")[1] for row in summary(printed.out)]
+    assert jobs == ["first", "absent peer", "fast (worst: b)", "after the failure"]
+    assert "| 1 | 3 |" in printed.out
+    assert "the answers differ" in printed.err
+
+
+def test_an_area_that_overruns_is_stopped(run, capfd):
+    assert run("endless", "--timeout", "0.2")
+    assert "stopped after 0.2 s" in summary(capfd.readouterr().out)[0]
+
+
+def test_writing_replaces_only_the_results_of_areas_that_finished(run, tmp_path):
+    run("sound", "wrong", "--write")
+    page = (tmp_path / "page.md").read_text()
+    jobs = [row.split(" | ")[1] for row in summary(page)]
+    assert jobs == ["small (a)", "earlier", "small (b)", "absent peer", "fast (worst: b)"]
+    table = "| ours | theirs |\n|---|---|\n| 1 | 30 |\n"
+    assert page.endswith(f"Prose stays.\n\n<!-- sound -->\n\n{table}\nSo does this.\n")
+
+
+def test_a_page_with_no_place_for_a_table_is_left_alone(run, tmp_path):
+    (tmp_path / "page.md").write_text(page := PAGE.replace("<!-- sound -->", ""))
+    assert run("sound", "--write")
+    assert (tmp_path / "page.md").read_text() == page
+
+
+@pytest.mark.parametrize("words", [["sound", "--quick"], ["sound:speed"]])
+def test_quick_or_partial_figures_are_never_written(run, tmp_path, words):
+    with pytest.raises(SystemExit):
+        run(*words, "--write")
+    assert (tmp_path / "page.md").read_text() == PAGE
