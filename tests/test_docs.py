@@ -8,7 +8,7 @@ block says what is done with it:
                              up to the next prompt are its output and errors. A command that ends in
                              `&` runs until the page ends, once it has printed those lines
     json title="rain.json"   any block with a title is written to that file
-    sh                       holds only the commands that `.ci/run` takes from the README
+    sh                       is one of the commands that `.ci/run` takes from the README
     text                     shows a formula or a format, and is not an example
 
 Any other block fails. In expected output, `...` stands for any text. A port that follows
@@ -33,6 +33,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES.remove(ROOT / "docs/other-libraries.md")  # test_other_libraries.py runs it, peer by peer
 
 BLOCK = re.compile(r"^ *```(?P<info>[^\n]*)\n(?P<body>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (?P<line>(?:.*\\\n)*.*)\n(?P<output>(?:(?!\$ ).*\n)*)", re.MULTILINE)
@@ -40,7 +41,7 @@ SECONDS_TO_START = 90
 
 
 def run_page(text, name):
-    """Run a page's blocks in the working directory."""
+    """Run a page's blocks in the working directory, and return the names that they made."""
     names, text = {"__name__": "__main__"}, with_free_ports(text)
     with ExitStack() as servers:
         for block in BLOCK.finditer(text):
@@ -60,12 +61,14 @@ def run_page(text, name):
                     else:
                         run_command(words, output, place)
             else:
-                assert is_excused(language, body, name), f"{place}: nothing runs this block"
+                assert is_excused(language, body), f"{place}: nothing runs this block"
+    return names
 
 
-def is_excused(language, body, name):
+def is_excused(language, body):
     if language == "sh":
-        return name == "README.md" and re.fullmatch(r"(python3 -m venv .*\n)+", body)
+        readme = (ROOT / "README.md").read_text(encoding="utf-8")
+        return body in re.findall(r"^python3 -m venv .*\n", readme, re.MULTILINE)
     return language == "text" and not re.search(r"^(\$|>>>|sepset|dask) ", body, re.MULTILINE)
 
 
