@@ -1,5 +1,7 @@
 """The errors that sepset raises. Each says what is wrong, where, and what to do."""
 
+from numbers import Integral
+
 TYPE_CHECKING = False  # as in typing, whose import would slow every command
 
 if TYPE_CHECKING:
@@ -35,3 +37,11 @@ class FormatError(SepsetError):
 
 class DataError(SepsetError):
     """A table of data does not fit its purpose."""
+
+
+def require_whole(
+    name: str, given: object, least: int, error: type[SepsetError] = SepsetError
+) -> None:
+    """Refuse an argument that is not an integer, or is too small."""
+    if isinstance(given, bool) or not (isinstance(given, Integral) and int(given) >= least):
+        raise error(f"{name} must be a whole number of at least {least}, not {given!r}.")

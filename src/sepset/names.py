@@ -67,6 +67,10 @@ class Names:
         """The positions of one name or several, in the order given, without repeats."""
         return list(dict.fromkeys(self.index(name) for name in several(given)))
 
+    def matched(self, given: OneOrMore) -> list[str]:
+        """Likewise, the names themselves."""
+        return [self.names[at] for at in self.indices(given)]
+
     def _matches(self, given: object) -> list[int]:
         spellings = [str(given)]
         if (

@@ -93,7 +93,7 @@ def wide_bif(parents, body):
         (".bif", wide_bif(24, "default 0.5 0.5;"), "may fill only 20,000,000"),
         (".bif", wide_bif(63, "default 0.5 0.5;"), "has 1.8e19 entries"),
         (".bif", wide_bif(45, ""), "has no row for"),
-        (".bif", wide_bif(45, "table 1 0;"), "needs 7.0e13 numbers"),
+        (".bif", wide_bif(45, "table 1 0;"), "needs 7.0e13 entries"),
         (".bif", wide_bif(64, "default 0.5 0.5;"), "more than 64 variables"),
         (".uai", "MARKOV 1e15 2 2", "the file ends"),
         (".uai", "MARKOV 1 2 1e15 1 0", "the file ends"),

@@ -18,6 +18,7 @@ from sepset.cli.options import (
 from sepset.cli.output import gap_note, is_z_wanted, print_json, print_text
 from sepset.core.display import columns_text, probability_text
 from sepset.core.results import Explanation
+from sepset.core.tables import MAX_PLAIN_ENERGY
 from sepset.engines.request import METHODS
 from sepset.errors import IntractableError
 
@@ -105,7 +106,7 @@ def _probability_text(log_probability: float) -> str:
     >>> _probability_text(-1.0), _probability_text(-1000.0)
     ('0.3679', '5.1e-435')
     """
-    if log_probability > -700:
+    if log_probability > -MAX_PLAIN_ENERGY:
         return probability_text(math.exp(log_probability))
     exponent, fraction = divmod(log_probability / math.log(10), 1)
     digits, carry = f"{10**fraction:.1e}".split("e")

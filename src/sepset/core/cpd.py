@@ -3,28 +3,30 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from itertools import product
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from sepset.core import tables
+from sepset.core.cpd_rows import (
+    KEPT_WITHIN,
+    Rows,
+    indexed_rows,
+    normalized_rows,
+    placed_rows,
+    row_text,
+)
 from sepset.core.display import cpd_text
 from sepset.core.factor import Factor
 from sepset.core.tables import Entries
-from sepset.core.variable import Variable, describe_states
+from sepset.core.variable import Variable
 from sepset.errors import EvidenceError, IntractableError, ModelError
-from sepset.names import listing
 from sepset.runtime.arrays import Floats
-from sepset.runtime.limits import count_text, require_cells
+from sepset.runtime.limits import count_text
 
 if TYPE_CHECKING:
     from sepset.core.noisy_max import NoisyMax
 
-Rows: TypeAlias = Mapping[Any, Entries]
-"""Rows by label: the parents' states (a tuple, or one state) to the variable's distribution."""
-
-KEPT_WITHIN = 1e-12
-RESCALED_WITHIN = 1e-3
 MOST_IMPLIED_CELLS = 2**22  # in a table that is worked out from a function or a noisy node
 
 
@@ -52,12 +54,12 @@ class CPD(Factor):
     ) -> None:
         scope = _family(variable, parents)
         if isinstance(table, Mapping) and (len(scope) > 1 or table.keys() <= {()}):
-            entries = _placed_rows(scope, table, default)
+            entries = placed_rows(scope, table, default)
         elif default is None:
             entries = tables.shaped_table(scope, cast(Entries, table))
         else:
             raise ModelError(f"The table of {variable} is an array, so it can have no default row.")
-        self._hold(scope, _normalized_rows(scope, entries), is_energy=False)
+        self._hold(scope, normalized_rows(scope, entries), is_energy=False)
         self._note = checked_note(variable, note)
 
     @classmethod
@@ -75,7 +77,7 @@ class CPD(Factor):
             raise ModelError("A CPD needs a variable.")
         log_totals = tables.soft_minimum(table, (-1,))
         if np.isinf(log_totals).any():
-            row = _row_text(scope, np.argwhere(np.isinf(log_totals[..., 0]))[0])
+            row = row_text(scope, np.argwhere(np.isinf(log_totals[..., 0]))[0])
             raise ModelError(f"{row} makes every state impossible.")
         rescaled = tables.normalized_energies(table, (-1,))
         cpd = CPD.adopt(
@@ -147,7 +149,7 @@ class CPD(Factor):
         if isinstance(function, Mapping):
             rows = {key: _certainty(variable, state) for key, state in function.items()}
             otherwise = None if default is None else _certainty(variable, default)
-            return CPD(variable, _placed_rows(scope, rows, otherwise), scope[:-1], note=note)
+            return CPD(variable, placed_rows(scope, rows, otherwise), scope[:-1], note=note)
         if not callable(function) or default is not None:
             raise ModelError(
                 f"The state of {variable} needs a function, or a mapping from its parents' states. "
@@ -190,8 +192,8 @@ class CPD(Factor):
                 "with_rows needs a mapping from the parents' states to rows. To replace the "
                 f"whole table of {self.variable}, make a new CPD."
             )
-        for index, row in _indexed_rows(scope, rows).items():
-            checked = _normalized_rows(scope, row, index)
+        for index, row in indexed_rows(scope, rows).items():
+            checked = normalized_rows(scope, row, index)
             table[index] = tables.energies_of(checked) if self._is_energy else checked
         cpd = CPD.adopt(scope, table, is_energy=self._is_energy)
         cpd._note = self._note
@@ -229,76 +231,3 @@ def state_in_table(variable: Variable, state: object) -> int:
 
 def _certainty(variable: Variable, state: object) -> Floats:
     return np.eye(1, variable.cardinality, state_in_table(variable, state)).ravel()
-
-
-def _row_text(scope: tuple[Variable, ...], index: Iterable[int]) -> str:
-    if len(scope) == 1:
-        return f"The table of {scope[-1]}"
-    return f"The row of {scope[-1]} for ({describe_states(scope[:-1], index)})"
-
-
-def _row_entries(variable: Variable, row: Entries, what: str) -> Floats:
-    try:
-        return tables.shaped_table((variable,), row)
-    except ModelError:
-        each = f", one for each of {listing(variable.states)}" if hasattr(row, "keys") else ""
-        raise ModelError(
-            f"{what} needs {variable.cardinality} numbers{each}, not {row!r}."
-        ) from None
-
-
-def _indexed_rows(scope: tuple[Variable, ...], rows: Rows) -> dict[tuple[int, ...], Floats]:
-    *parents, variable = scope
-    indexed: dict[tuple[int, ...], Floats] = {}
-    for key, row in rows.items():
-        labels = key if isinstance(key, tuple) else (key,)
-        if len(labels) != len(parents):
-            raise ModelError(
-                f"A row of {variable} is labelled {key!r}; it needs one state for each of its "
-                f"parents {tables.scope_text(scope[:-1])}."
-            )
-        try:
-            index = tuple([p.index(label) for p, label in zip(parents, labels, strict=True)])
-        except EvidenceError as miss:
-            raise ModelError(f"In the table of {variable}: {miss}") from None
-        if index in indexed:
-            raise ModelError(f"{_row_text(scope, index)} is given twice.")
-        indexed[index] = _row_entries(variable, row, _row_text(scope, index))
-    return indexed
-
-
-def _placed_rows(scope: tuple[Variable, ...], rows: Rows, default: Entries | None) -> Floats:
-    variable, shape = scope[-1], tuple(v.cardinality for v in scope)
-    require_cells(math.prod(shape), f"The CPD of {variable}")
-    indexed = _indexed_rows(scope, rows)
-    if default is None and len(indexed) < math.prod(shape[:-1]):
-        missing = next(index for index in np.ndindex(shape[:-1]) if index not in indexed)
-        raise ModelError(f"{_row_text(scope, missing)} is missing. List it, or give a default.")
-    table = np.empty(shape)
-    if default is not None:
-        table[...] = _row_entries(variable, default, f"The default row of {variable}")
-    for index, row in indexed.items():
-        table[index] = row
-    return table
-
-
-def _normalized_rows(
-    scope: tuple[Variable, ...], table: Floats, at: tuple[int, ...] = ()
-) -> Floats:
-    """Check and rescale, in place, the whole table or its one row `at`."""
-    if table.min() >= 0 and table.max() <= 2:
-        totals = table.sum(axis=-1, keepdims=True)
-        errors = np.abs(totals - 1)
-        worst = errors.max()
-        # The slack admits a row such as 0.333 0.333 0.333, whose sum rounds either way.
-        if worst <= RESCALED_WITHIN + KEPT_WITHIN:
-            if worst > KEPT_WITHIN:
-                np.divide(table, totals, out=table, where=errors > KEPT_WITHIN)
-            return table
-    with np.errstate(all="ignore"):
-        in_range = np.asarray(((table >= 0) & np.isfinite(table)).all(axis=-1))
-        sums = table.sum(axis=-1)
-    index = tuple(np.argwhere(~(in_range & (np.abs(sums - 1) <= RESCALED_WITHIN + KEPT_WITHIN)))[0])
-    row = ", ".join(f"{entry:g}" for entry in table[index].tolist()[:20])
-    fault = f"sums to {sums[index]:g}, not 1" if in_range[index] else "holds a non-probability"
-    raise ModelError(f"{_row_text(scope, at + index)} {fault}: ({row}).")

@@ -14,14 +14,12 @@ import numpy as np
 from sepset.core.cpd import CPD, MOST_IMPLIED_CELLS
 from sepset.core.display import first_rows_text
 from sepset.core.factor import Factor
-from sepset.core.tables import MAX_AXES
+from sepset.core.tables import MAX_AXES, MAX_PLAIN_ENERGY
 from sepset.core.variable import Variable
 from sepset.errors import IntractableError
 from sepset.names import ByName, Names
 from sepset.runtime.arrays import Floats
 from sepset.runtime.limits import count_text, require_cells
-
-_LEAST_PLAIN_LOG = -700  # below it a probability loses digits, and then becomes zero
 
 
 class NoisyMax(CPD):
@@ -43,7 +41,7 @@ class NoisyMax(CPD):
         self._expanded: Floats | None = None
         for part in self._parts:
             part.setflags(write=False)
-        self._is_energy = sum(math.log(p[p > 0].min()) for p in self._parts) < _LEAST_PLAIN_LOG
+        self._is_energy = sum(math.log(p[p > 0].min()) for p in self._parts) < -MAX_PLAIN_ENERGY
 
     @property
     def causes(self) -> Mapping[str, Floats]:

@@ -116,15 +116,12 @@ class Marginals(ByName[Distribution], Warranted):
         return frame_of(list(self._tables()))
 
     def __repr__(self) -> str:
-        return self._noted(bars_text(self._tables(), self._state_count()))
+        return self._noted(bars_text(self._tables(), self._starts[-1]))
 
     def _repr_html_(self) -> str:
         from sepset.core.markup import bars_html
 
-        return bars_html(self._tables(), self._state_count(), self.note)
-
-    def _state_count(self) -> int:
-        return self._starts[-1]
+        return bars_html(self._tables(), self._starts[-1], self.note)
 
     def _tables(self) -> Iterator[tuple[Variable, Floats]]:
         return ((posterior.variables[0], posterior.values) for posterior in self.values())

@@ -21,6 +21,7 @@ Entries: TypeAlias = ArrayLike | Mapping[Any, float]
 
 MAX_AXES = 64  # NumPy's own limit
 MAX_ENERGY = 1e300  # so that sums of energies stay finite
+MAX_PLAIN_ENERGY = 700.0  # beyond it a potential loses digits, and then leaves float64's range
 
 
 def checked_scope(variables: Variable | Iterable[Variable]) -> tuple[Variable, ...]:

@@ -9,9 +9,9 @@ import numpy as np
 from sepset.core.packed import UNOBSERVED
 from sepset.core.variable import Variable
 from sepset.errors import EvidenceError, IntractableError, ModelError
-from sepset.models.evidence import Given, translate
+from sepset.models.evidence import Given
 from sepset.models.model import Model
-from sepset.names import Names, naming_hint, several
+from sepset.names import naming_hint, several
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,8 +47,7 @@ def findings_of(model: Model, given: Given) -> list[Finding]:
             + naming_hint(model)
         )
     variables = tuple(model.variables.values())
-    names = Names(tuple(model.variables), "The model", "variable")
-    states, likelihoods = translate(given, names, variables)
+    states, likelihoods = model._evidence(given)
     found = {at: Finding(variables[at], None, tuple(w.tolist())) for at, w in likelihoods.items()}
     for at in np.flatnonzero(states != UNOBSERVED).tolist():
         found[at] = Finding(variables[at], variables[at].states[states[at]])

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
-from sepset.errors import SepsetError
+from sepset.errors import SepsetError, require_whole
 
 _SOLVERS = ("expansion", "trws")
 METHODS = ("exact", "approximate", *_SOLVERS)
@@ -20,16 +20,15 @@ class Request:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        count, seconds = self.iterations, self.time_limit
+        seconds = self.time_limit
         if self.method not in METHODS:
             methods = ", ".join(f'"{method}"' for method in METHODS)
             raise SepsetError(f"There is no method {self.method!r}. The methods are {methods}.")
-        if count is not None and not (isinstance(count, Integral) and count >= 1):
-            raise SepsetError(f"iterations must be a whole number of at least 1, not {count!r}.")
+        if self.iterations is not None:
+            require_whole("iterations", self.iterations, 1)
         if seconds is not None and not (isinstance(seconds, Real) and float(seconds) > 0):
             raise SepsetError(f"time_limit must be a positive number of seconds, not {seconds!r}.")
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise SepsetError(f"seed must be a whole number of at least 0, not {self.seed!r}.")
+        require_whole("seed", self.seed, 0)
 
     @property
     def has_a_budget(self) -> bool:

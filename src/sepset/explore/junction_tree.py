@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from sepset.graph import UndirectedGraph
+from sepset.graph.chordality import clique_tree
 
 
 class Clique(NamedTuple):
@@ -12,29 +13,21 @@ class Clique(NamedTuple):
 
 
 def junction_tree(graph: UndirectedGraph) -> list[Clique]:
-    """One tree for each connected part, grown against a perfect elimination order.
-
-    A node's neighbours that are already placed form a clique, which lies in the home of the last
-    placed. The node extends that clique if they are all of it, and else starts one below it.
+    """One tree for each connected part.
 
     >>> [(sorted(c.members), c.sepset) for c in junction_tree(UndirectedGraph("A -- B -- C"))]
     [(['A', 'B'], []), (['B', 'C'], ['B'])]
     """
     chordal = graph.triangulate()
-    cliques: list[Clique] = []
-    rank: dict[str, int] = {}
-    home: dict[str, int] = {}
-    for node in reversed(chordal.perfect_elimination_order()):
-        placed = sorted(filter(rank.__contains__, chordal.neighbors(node)), key=rank.__getitem__)
-        parent = home[placed[-1]] if placed else None
-        rank[node] = len(rank)
-        if parent is not None and len(cliques[parent].members) == len(placed):
-            cliques[parent].members.append(node)
-            home[node] = parent
-        else:
-            home[node] = len(cliques)
-            cliques.append(Clique([*placed, node], parent, placed))
-    return cliques
+    cliques, parents = clique_tree(dict(enumerate(chordal._neighbors)))
+
+    def named(nodes: set[int]) -> list[str]:
+        return [chordal.nodes[node] for node in sorted(nodes)]
+
+    return [
+        Clique(named(own), None, []) if up < 0 else Clique(named(own), up, named(own & cliques[up]))
+        for own, up in zip(cliques, parents, strict=True)
+    ]
 
 
 def above_parent(cliques: list[Clique]) -> list[bool]:

@@ -7,12 +7,11 @@ from typing import Any
 
 from sepset.core.factor import Factor
 from sepset.core.noisy_max import NoisyMax
+from sepset.core.tables import MAX_PLAIN_ENERGY
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.model import Model
 
 MOST_TABLES, MOST_ROWS, MOST_CAUSES, MOST_COLUMNS = 6, 48, 200, 12
-
-_MOST_PLAIN_ENERGY = 700  # beyond it, no float holds the potential
 
 
 def tables_of(model: Model, name: str, known: Mapping[str, str]) -> dict[str, Any]:
@@ -80,6 +79,6 @@ def _entry(factor: Factor, states: tuple[str, ...]) -> str:
     entry = float(factor.table[index])
     if not factor.is_energy:
         return f"{entry:.4g}"
-    if _MOST_PLAIN_ENERGY < abs(entry) < math.inf:
+    if MAX_PLAIN_ENERGY < abs(entry) < math.inf:
         return f"exp({-entry:.4g})"
     return f"{math.exp(-entry):.4g}"

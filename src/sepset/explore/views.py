@@ -13,6 +13,7 @@ from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.model import Model
 from sepset.pictures.graphviz import render
 from sepset.pictures.layout import choose_layout
+from sepset.pictures.looks import attribute_list
 from sepset.pictures.scene import Key, Link, Node, Scene, scene_of
 
 CARD = {"width": 150, "title": 25, "row": 18, "foot": 4, "mostRows": 8}
@@ -112,16 +113,16 @@ def _placed(
     sideways = layout.graph.get("overlap") == "vpsc"
     shape = {"ratio": _SCREEN_SHAPE} if sideways and len(boxes) > _CROWD else {}
     lines = [
-        f"digraph {{ graph [{_listed(layout.graph | shape)}]",
+        f"digraph {{ graph [{attribute_list(layout.graph | shape)}]",
         'node [shape=box, fixedsize=true, label=""]',
-        f"edge [{_listed({'dir': 'none', **layout.edge})}]",
+        f"edge [{attribute_list({'dir': 'none', **layout.edge})}]",
     ]
     for key, at in numbers.items():
         sides = boxes[key].width / _PIXELS, boxes[key].height / _PIXELS
         look: dict[str, object] = {"width": sides[sideways], "height": sides[not sideways]}
         if key in layout.pins:
             look["pos"] = "{:.3f},{:.3f}!".format(*layout.pins[key])
-        lines.append(f"{at} [{_listed(look)}]")
+        lines.append(f"{at} [{attribute_list(look)}]")
     lines += [
         f"{numbers[link.tail]} -> {numbers[link.head]} [constraint={'moral' not in link.marks}]"
         for link in scene.links.values()
@@ -140,7 +141,3 @@ def _placed(
 def _points(inches: list[bytes], sideways: bool) -> list[_Point]:
     pixels = [round(float(word) * _PIXELS, 1) for word in inches]
     return [(y, x) if sideways else (x, -y) for x, y in zip(pixels[::2], pixels[1::2], strict=True)]
-
-
-def _listed(attributes: dict[str, object]) -> str:
-    return ", ".join(f'{name}="{value}"' for name, value in attributes.items())

@@ -52,6 +52,7 @@ def load(path: FilePath, *, format: str | None = None) -> Any:
     A fault in the content is a FormatError with its line. A file that cannot be opened is the
     usual OSError.
     """
+    # The file decides the type. A union would have every caller narrow it before any use.
     module = _module(path, format)
     if format_of(path, format) == "npz":
         return module.read_file(path)

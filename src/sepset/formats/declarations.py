@@ -1,4 +1,4 @@
-"""A Bayesian network gathered from a file that declares variables and gives each a flat table."""
+"""A Bayesian network gathered from a file that declares variables and gives each a table."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic
@@ -13,24 +13,26 @@ from sepset.models.bayesian_network import BayesianNetwork
 from sepset.runtime.arrays import Floats
 from sepset.runtime.limits import count_text
 
+NAMELESS = "unknown"  # what other programs call a network that has no name
+
 
 class Declarations(Generic[Place]):
     """Variables and their CPDs, by the identifiers that the file uses for them."""
 
     def __init__(self, error: Callable[[Place, object], FormatError]) -> None:
         self._error = error
-        self._variables: dict[str, Variable] = {}
+        self.by_identifier: dict[str, Variable] = {}
         self._places: dict[str, Place] = {}  # by name: of the table, or else of the declaration
         self._cpds: dict[str, CPD] = {}
 
     def declare(self, identifier: str, variable: Variable, place: Place) -> None:
-        if identifier in self._variables or variable.name in self._places:
+        if identifier in self.by_identifier or variable.name in self._places:
             raise self._error(place, f"{variable} is declared twice.")
-        self._variables[identifier], self._places[variable.name] = variable, place
+        self.by_identifier[identifier], self._places[variable.name] = variable, place
 
     def variables(self, identifiers: Sequence[str], place: Place) -> list[Variable]:
         try:
-            return [self._variables[identifier] for identifier in identifiers]
+            return [self.by_identifier[identifier] for identifier in identifiers]
         except KeyError as miss:
             raise self._error(place, f"no variable {quoted(miss.args[0])} is declared.") from None
 
@@ -50,14 +52,21 @@ class Declarations(Generic[Place]):
         self.require_count(entries.size, size, f"the table of {family[-1]}", place)
         return rows.cpd(entries.reshape([variable.cardinality for variable in family]), note)
 
-    def define(self, cpd: CPD, place: Place) -> None:
-        name = cpd.variable.name
+    def child_slowest(self, rows: Rows[Place], name: str, entries: Floats, place: Place) -> Floats:
+        """A flat table in the order of BIF and XMLBIF 0.2, as an array of these rows."""
+        self.require_count(entries.size, rows.height * rows.width, f"the table of {name}", place)
+        return entries.reshape(rows.width, rows.height).T
+
+    def require_first_table(self, name: str, place: Place) -> None:
         if name in self._cpds:
             raise self._error(place, f"{name} has a second table.")
+
+    def define(self, cpd: CPD, place: Place) -> None:
+        self.require_first_table(name := cpd.variable.name, place)
         self._cpds[name], self._places[name] = cpd, place
 
     def network(self, name: str | None, place: Place) -> BayesianNetwork:
-        if not self._variables:
+        if not self.by_identifier:
             raise self._error(place, "the file declares no variable.")
         for variable, declared_at in self._places.items():
             if variable not in self._cpds:

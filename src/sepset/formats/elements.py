@@ -1,7 +1,8 @@
 """XML as a tree of elements that know their lines, and text made safe for XML.
 
 A file may have a DTD, as XMLBIF's do, but may declare no entity: so nothing is fetched, and
-nothing grows as it is read.
+nothing grows as it is read. That is one handler of expat's. defusedxml sets the same one, but its
+trees keep no lines, and it does not bound the depth or the attributes that a DTD declares.
 """
 
 import re
@@ -22,6 +23,7 @@ SPACES = " \t\n\r"
 # The text is decoded already, and JavaBayes wrote this line in capitals, which XML forbids.
 _DECLARATION = re.compile(r"\s*+<\?xml\s[^>]*+>", re.IGNORECASE)
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# xml.sax.saxutils would do this, but importing it loads urllib.request.
 _ESCAPES = {ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;"} | {
     ord(space): f"&#{ord(space)};" for space in "\t\n\r"
 }

@@ -13,7 +13,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from sepset.core import tables
-from sepset.core.cpd import CPD, KEPT_WITHIN, RESCALED_WITHIN
+from sepset.core.cpd import CPD
+from sepset.core.cpd_rows import improper_rows
 from sepset.core.factor import Factor
 from sepset.core.noisy_max import NoisyMax
 from sepset.core.variable import Variable, describe_states
@@ -124,9 +125,7 @@ class Rows(Generic[Place]):
             if is_energy:
                 faulty = _out_of_range(rows, is_energy=True) | np.isinf(rows).all(axis=1)
             else:
-                with np.errstate(all="ignore"):
-                    is_close = np.abs(rows.sum(axis=1) - 1) <= RESCALED_WITHIN + KEPT_WITHIN
-                faulty = _out_of_range(rows, is_energy=False) | ~is_close
+                faulty = improper_rows(rows)
             raise self._blame(int(faulty.argmax()), fault) from None
 
     def factor(self, table: Floats, *, is_energy: bool) -> Factor:

@@ -36,13 +36,6 @@ class Source:
         clause = re.sub(r"^The (?=table|row|file|cuts|position)", "the ", str(fault))
         return FormatError(f"{self.place(offset)}: {clause}")
 
-    def unexpected(self, offset: int, wanted: str) -> FormatError:
-        """The error for the word that starts at an offset, or for the end of the text."""
-        if offset >= len(self.text):
-            return self.error(offset, f"the file ends where {wanted} should be.")
-        found = self.text[offset : offset + 100].split()[0]
-        return self.error(offset, f"expected {wanted}, but found {quoted(found)}.")
-
     @cached_property
     def to_float(self) -> Callable[[str], float]:
         """`float`, except that a number too small for float64 gives NaN and not a false zero."""

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.cpd import CPD, KEPT_WITHIN, RESCALED_WITHIN
+from sepset.core.cpd import CPD
+from sepset.core.cpd_rows import KEPT_WITHIN, RESCALED_WITHIN
 from sepset.core.factor import Factor
 from sepset.core.tables import MAX_AXES
 from sepset.core.variable import MAX_STATES, Variable

@@ -11,9 +11,8 @@ from sepset.core.variable import Variable
 from sepset.errors import FormatError
 from sepset.formats.numerals import Numerals, without_comments
 from sepset.formats.source import Source
-from sepset.models.evidence import Given, translate
+from sepset.models.evidence import Given
 from sepset.models.model import Model
-from sepset.names import Names
 
 
 def read_evidence(source: Source, model: Model) -> dict[str, str]:
@@ -39,8 +38,7 @@ def read_evidence(source: Source, model: Model) -> dict[str, str]:
 
 def write_evidence(given: Given, model: Model) -> Iterator[str]:
     variables = list(model.variables.values())
-    names = Names(tuple(model.variables), "The model", "variable")
-    states, likelihoods = translate(given, names, variables)
+    states, likelihoods = model._evidence(given)
     for at in likelihoods:
         raise FormatError(f"UAI evidence holds states, not the likelihood on {variables[at]}.")
     pairs = [f"{at} {state}" for at, state in enumerate(states.tolist()) if state != UNOBSERVED]

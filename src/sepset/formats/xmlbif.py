@@ -12,8 +12,7 @@ from sepset.core.cpd import CPD
 from sepset.core.variable import Variable
 from sepset.errors import FormatError, ModelError
 from sepset.formats.bif import properties
-from sepset.formats.bif.reading import NAMELESS
-from sepset.formats.declarations import Declarations, unsupported, writable_network
+from sepset.formats.declarations import NAMELESS, Declarations, unsupported, writable_network
 from sepset.formats.elements import DECLARATION, SPACES, Element, escaped, root_of
 from sepset.formats.rows import Allowance, potentials_of, row_texts
 from sepset.formats.source import Source
@@ -105,9 +104,7 @@ def _older_cpd(
     element.allow_only(("FOR", "GIVEN", "TABLE", "ENTRY", "DEFAULT", "PROPERTY"))
     rows, beneath = declared.rows(family, element), None
     if table := element.optional("TABLE"):
-        entries, size = table.numbers(), rows.height * rows.width
-        declared.require_count(entries.size, size, f"the table of {family[-1]}", table)
-        beneath = entries.reshape(rows.width, rows.height).T
+        beneath = declared.child_slowest(rows, family[-1].name, table.numbers(), table)
     for row in element.all("ENTRY", "DEFAULT"):
         ticket = rows.store(row.one("TABLE").numbers().tolist(), row)
         if row.tag == "DEFAULT":

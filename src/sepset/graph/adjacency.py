@@ -4,15 +4,16 @@ Nodes are 0..n-1. `Rows` holds a list of neighbours for each node, which suits P
 `Packed` holds the same in two arrays, which suits kernels.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from sepset.runtime.arrays import Ints
 
+T = TypeVar("T")
 Pair: TypeAlias = tuple[int, int]
 Rows: TypeAlias = Sequence[Sequence[int]]
 
@@ -44,12 +45,6 @@ def pack(size: int, tails: Ints, heads: Ints) -> Packed:
     return Packed(starts, heads[np.argsort(tails, kind="stable")])
 
 
-def ends(pairs: Sequence[Pair]) -> tuple[Ints, Ints]:
-    """The first members of the pairs, and the second."""
-    flat = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(pairs))
-    return flat[::2], flat[1::2]
-
-
 def closure(rows: Rows, sources: Iterable[int]) -> set[int]:
     """The sources and every node that a path leads to from them."""
     found = set(sources)
@@ -60,6 +55,30 @@ def closure(rows: Rows, sources: Iterable[int]) -> set[int]:
                 found.add(node)
                 pending.append(node)
     return found
+
+
+def breadth_first(sources: Iterable[T], onward: Callable[[T], Iterable[T]]) -> dict[T, T | None]:
+    """For each node that is reached, the one before it on a shortest path from a source."""
+    came_from: dict[T, T | None] = dict.fromkeys(sources)
+    queue = list(came_from)
+    for node in queue:
+        for other in onward(node):
+            if other not in came_from:
+                came_from[other] = node
+                queue.append(other)
+    return came_from
+
+
+def way_back(came_from: Mapping[T, T | None], node: T) -> list[T]:
+    """The path from a node to its source; no nodes if it was not reached.
+
+    >>> way_back(breadth_first([0], [[1], [2], [0]].__getitem__), 2)
+    [2, 1, 0]
+    """
+    path = [node] if node in came_from else []
+    while path and (before := came_from[path[-1]]) is not None:
+        path.append(before)
+    return path
 
 
 def parents_first(children: Rows) -> list[int]:

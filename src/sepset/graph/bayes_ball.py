@@ -10,11 +10,12 @@ case where every step counts as going up, so that nothing is a collider.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from sepset.graph.adjacency import Pair, ends, pack
+from sepset.graph.adjacency import Pair, pack
 from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.kernels import expect_work, kernel
 
@@ -30,10 +31,9 @@ class Moves(NamedTuple):
     size: int
     directed: bool
 
-    def steps(self, node: int) -> list[int]:
-        """The states one step from a node."""
-        steps: list[int] = self.states[self.starts[2 * node] : self.starts[2 * node + 2]].tolist()
-        return steps
+    def parents(self, node: int) -> list[int]:
+        above = self.states[self.starts[2 * node] : self.starts[2 * node + 1]]
+        return [state >> 1 for state in above.tolist()]
 
 
 class Search(NamedTuple):
@@ -53,7 +53,9 @@ class Search(NamedTuple):
 
 def moves_of(size: int, pairs: Sequence[Pair], *, directed: bool) -> Moves:
     """The moves along (parent, child) pairs, or along undirected edges."""
-    tails, heads = ends(pairs)
+    tails, heads = (
+        np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(pairs)).reshape(-1, 2).T
+    )
     rows = np.concatenate([2 * heads, 2 * tails + directed])
     states = np.concatenate([2 * tails, 2 * heads + directed])
     return Moves(*pack(2 * size, rows, states), size, directed)

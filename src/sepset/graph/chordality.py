@@ -5,9 +5,10 @@ chordal exactly when each node's earlier neighbours form a clique (Tarjan and Ya
 then the visit, reversed, eliminates the nodes without adding an edge.
 """
 
-from collections import deque
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, TypeAlias
+
+from sepset.graph.adjacency import breadth_first, way_back
 
 Neighbors: TypeAlias = Mapping[int, Collection[int]]
 
@@ -67,29 +68,21 @@ def _cycle_through(
 
 
 def _shortest_path(neighbors: Neighbors, start: int, end: int, through: set[int]) -> list[int]:
-    toward_end = {end: end}
-    queue = deque([end])
-    while start not in toward_end:
-        node = queue.popleft()
-        for other in neighbors[node]:
-            if other not in toward_end and (other in through or other == start):
-                toward_end[other] = node
-                queue.append(other)
-    path = [start]
-    while path[-1] != end:
-        path.append(toward_end[path[-1]])
-    return path
+    allowed = through | {start}
+    return way_back(
+        breadth_first([end], lambda n: filter(allowed.__contains__, neighbors[n])), start
+    )
 
 
 class CliqueTree(NamedTuple):
-    """The maximal cliques, each after its parent. The first has the parent -1."""
+    """The maximal cliques, each after its parent. The first of each part has the parent -1."""
 
     cliques: list[set[int]]
     parents: list[int]
 
 
 def clique_tree(neighbors: Neighbors) -> CliqueTree:
-    """A junction tree of a connected chordal graph."""
+    """A junction tree of each connected part of a chordal graph."""
     tree = CliqueTree([], [])
     home: dict[int, int] = {}
     for node, before in visit_by_cardinality(neighbors).items():

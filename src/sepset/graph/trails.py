@@ -4,12 +4,12 @@ One active trail shows that they are not. To show that they are takes a set of n
 every trail between them is blocked at one of its members.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from sepset.graph.adjacency import breadth_first, way_back
 from sepset.graph.bayes_ball import FROM_CHILD, FROM_PARENT, OBSERVED, OPEN, Moves, search
 from sepset.graph.notation import chain_text
 from sepset.graph.statements import set_text
@@ -58,12 +58,13 @@ def _active(moves: Moves, names: Sequence[str], trail: list[int], given: list[in
         path = chain_text(nodes, ["--"] * (len(nodes) - 1))
         return f"The path {path} is active: {_plain_reason(nodes)}.", nodes
     colliders = [state >> 1 for state, after in pairwise(trail) if state & 1 and not after & 1]
-    opener = _nearest_observed_descendants(moves, given) if colliders else {}
+    below = breadth_first(given, moves.parents) if colliders else {}
+    opener = {node: way_back(below, node)[-1] for node in colliders[:_MOST_CLAUSES]}
     clauses = [
         f"{names[node]} is a collider, and it is observed"
         if opener[node] == node
         else f"{names[node]} is a collider, and its descendant {names[opener[node]]} is observed"
-        for node in colliders[:_MOST_CLAUSES]
+        for node in opener
     ]
     if len(colliders) > _MOST_CLAUSES:
         clauses.append(f"and so on, for {len(colliders):,} colliders in all")
@@ -75,18 +76,6 @@ def _plain_reason(nodes: Sequence[str]) -> str:
     if len(nodes) == 2:
         return "nothing can block an edge"
     return f"{nodes[1]} is not observed" if len(nodes) == 3 else "no node on it is observed"
-
-
-def _nearest_observed_descendants(moves: Moves, given: list[int]) -> dict[int, int]:
-    nearest = {node: node for node in given}
-    queue = deque(given)
-    while queue:
-        node = queue.popleft()
-        for step in moves.steps(node):
-            if not step & 1 and step >> 1 not in nearest:
-                nearest[step >> 1] = nearest[node]
-                queue.append(step >> 1)
-    return nearest
 
 
 def _blockers(moves: Moves, x: list[int], y: list[int], given: list[int]) -> list[int]:

@@ -5,7 +5,6 @@ parent, a collider is the parity of its two, and a path of copies carries that d
 node. The ends then differ by a known parity, plus noise; the noise shrinks as the trail grows.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -16,6 +15,7 @@ from sepset.core.factor import Factor
 from sepset.core.variable import Variable
 from sepset.errors import EvidenceError
 from sepset.graph import DAG, FactorGraph
+from sepset.graph.adjacency import breadth_first
 from sepset.independence.markov_properties import Edge
 from sepset.independence.sources import AnyGraph, GraphSource
 from sepset.models.bayesian_network import BayesianNetwork
@@ -39,7 +39,7 @@ def dependent_example(
     0.95
     """
     source = GraphSource(graph)
-    x, y, observed = ([graph.nodes[at] for at in source.names.indices(p)] for p in (x, y, given))
+    x, y, observed = map(source.names.matched, (x, y, given))
     if separated := source.ask(x, y, observed):
         raise EvidenceError(f"No model on this graph makes them dependent. {separated.reason}")
     variables = {node: Variable(node, 2) for node in graph.nodes}
@@ -90,13 +90,7 @@ def _carrying_arcs(dag: DAG, trail: Sequence[str], given: Sequence[str]) -> list
     """An active trail, and from each collider a path to an observed node that meets no other."""
     arcs = [(a, b) if a in dag.parents(b) else (b, a) for a, b in pairwise(trail)]
     colliders = [one[1] for one, other in pairwise(arcs) if one[1] == other[1]]
-    downhill: dict[str, str | None] = dict.fromkeys(given)
-    queue = deque(given)
-    while queue:
-        node = queue.popleft()
-        fresh = [parent for parent in dag.parents(node) if parent not in downhill]
-        downhill |= dict.fromkeys(fresh, node)
-        queue += fresh
+    downhill = breadth_first(given, dag.parents)
     for node in colliders:
         while (child := downhill.pop(node, None)) is not None:
             arcs.append((node, child))

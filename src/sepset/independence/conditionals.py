@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.tables import soft_minimum
+from sepset.core.tables import MAX_PLAIN_ENERGY, soft_minimum
 from sepset.core.variable import Variable
 from sepset.graph.verdict import Grounds, Verdict
 from sepset.names import listing
@@ -105,11 +105,8 @@ def _plainest(
 
 
 def _states(variables: Sequence[Variable], cell: int) -> dict[str, str]:
-    states = []
-    for variable in reversed(variables):
-        cell, state = divmod(cell, variable.cardinality)
-        states.append((variable.name, variable.states[state]))
-    return dict(reversed(states))
+    states = np.unravel_index(cell, [variable.cardinality for variable in variables])
+    return {v.name: v.states[at] for v, at in zip(variables, states, strict=True)}
 
 
 def states_text(states: Mapping[str, str]) -> str:
@@ -131,7 +128,7 @@ def _told_apart(first: float, second: float) -> tuple[str, str]:
 
 
 def _probability_text(log: float, digits: int) -> str:
-    if log > -700 or log == -math.inf:
+    if log > -MAX_PLAIN_ENERGY or log == -math.inf:
         return f"{math.exp(log):.{digits}g}"
     if log < -1e6:
         return f"exp({log:.{digits}g})"

@@ -18,7 +18,7 @@ from sepset.independence.conditionals import compare
 from sepset.independence.relevance import reach
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.markov_network import MarkovNetwork
-from sepset.names import Names, naming_hint
+from sepset.names import naming_hint
 from sepset.runtime.arrays import Floats
 from sepset.runtime.limits import count_text, require_cells
 
@@ -59,7 +59,7 @@ class DistributionSource:
 
     def __init__(self, model: Network) -> None:
         self.model = model
-        self.names = Names(tuple(model.variables), "The model", "variable")
+        self.names = model._names
         self._variables = dict(model.variables)
         self._marginals: dict[frozenset[str], tuple[list[str], Floats]] = {}
         self._cells_kept = 0

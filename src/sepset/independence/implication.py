@@ -41,8 +41,7 @@ def implies(statements: Iterable[Any], statement: Any, *, positive: bool = False
     """
     goal = _statement(statement)
     source = StatementSource(statements, chain(*goal), positive=positive)
-    names = source.names
-    return source.ask(*Independence(*([names.names[names.index(n)] for n in p] for p in goal)))
+    return source.ask(*Independence(*map(source.names.matched, goal)))
 
 
 class StatementSource:

@@ -8,17 +8,15 @@ Given Z alone is not enough: a parity is independent of each of its inputs, but 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 from sepset.core.variable import Variable
-from sepset.errors import EvidenceError, IntractableError, SepsetError
+from sepset.errors import EvidenceError, IntractableError, SepsetError, require_whole
 from sepset.graph import Independence, Verdict
 from sepset.independence.markov_properties import check_claims, minimal_blanket
 from sepset.independence.sources import (
     AnyGraph,
     GraphSource,
-    Source,
     as_map,
     is_data,
     respelled,
@@ -67,7 +65,7 @@ def independent(
     if tester := _tester(p, test, alpha):
         return tester.verdict(p, x, y, given)
     source = source_of(p)
-    return source.ask(*Independence(*(_named(source, part) for part in (x, y, given))))
+    return source.ask(*Independence(*map(source.names.matched, (x, y, given))))
 
 
 def independencies(p: object, *, max_given: int | None = None) -> Iterator[Finding]:
@@ -80,8 +78,8 @@ def independencies(p: object, *, max_given: int | None = None) -> Iterator[Findi
     if max_given is None:
         if isinstance(source, GraphSource):
             return (Finding(*statement) for statement in source.graph.independencies("global"))
-    elif not isinstance(max_given, Integral) or max_given < 0:
-        raise SepsetError(f"max_given must be a whole number of at least 0, not {max_given!r}.")
+    else:
+        require_whole("max_given", max_given, 0)
     names = source.names.names
     most = len(names) - 2 if max_given is None else min(max_given, len(names) - 2)
     advice = " Pass a smaller max_given, or list those of a graph."
@@ -123,7 +121,7 @@ def markov_blanket(
     if tester := _tester(p, test, alpha):
         return tester.blanket(p, x)
     source = source_of(p)
-    if not (own := _named(source, x)):
+    if not (own := source.names.matched(x)):
         raise EvidenceError("Name at least one variable whose blanket is wanted.")
     others = [name for name in source.names.names if name not in own]
     inquiry = Inquiry(source)
@@ -188,7 +186,3 @@ def _tester(p: object, test: str | None, alpha: float | None) -> "Tester | None"
     from sepset.independence.empirical.significance import Tester
 
     return Tester("g" if test is None else test, 0.05 if alpha is None else alpha)
-
-
-def _named(source: Source, names: OneOrMore) -> list[str]:
-    return [source.names.names[at] for at in source.names.indices(names)]

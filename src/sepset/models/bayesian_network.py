@@ -69,7 +69,7 @@ class BayesianNetwork(Model):
 
     def without(self, variables: OneOrMore) -> "BayesianNetwork":
         """The network over the other variables, none of which may be a child of those removed."""
-        gone = {self._names.names[at] for at in self._names.indices(variables)}
+        gone = set(self._names.matched(variables))
         kept = [cpd for cpd in self._cpds if cpd.variable.name not in gone]
         for cpd in kept:
             for parent in cpd.parents:

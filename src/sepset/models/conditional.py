@@ -140,8 +140,7 @@ class Conditional:
         return f"<Conditional: {listing(targets)} given {listing(self._observed)}>"
 
     def _targets(self, variables: OneOrMore) -> list[str]:
-        names = self._network._names
-        targets = [names.names[place] for place in names.indices(variables)]
+        targets = self._network._names.matched(variables)
         for name in sorted(set(targets).intersection(self._observed)):
             raise EvidenceError(f"{name} is observed, so this model has no distribution for it.")
         return targets

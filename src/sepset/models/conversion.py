@@ -12,13 +12,11 @@ import numpy as np
 
 from sepset.core.cpd import CPD
 from sepset.core.factor import Factor
-from sepset.core.tables import checked_scope, normalized_energies
+from sepset.core.tables import MAX_PLAIN_ENERGY, checked_scope, normalized_energies
 from sepset.core.variable import Variable
 from sepset.errors import ModelError
 from sepset.graph import UndirectedGraph
 from sepset.runtime.limits import require_cells
-
-_LARGEST_PLAIN_ENERGY = 700  # beyond it a probability loses digits, and then becomes zero
 
 
 def conditional(joint: Factor) -> CPD:
@@ -29,7 +27,7 @@ def conditional(joint: Factor) -> CPD:
     energies = joint.energies
     impossible = np.isinf(energies).all(axis=-1, keepdims=True)
     rows = normalized_energies(np.where(impossible, 0.0, energies), (-1,))
-    if rows[np.isfinite(rows)].max() > _LARGEST_PLAIN_ENERGY:
+    if rows[np.isfinite(rows)].max() > MAX_PLAIN_ENERGY:
         return CPD.from_energy(joint.variables, rows)
     return CPD(joint.variables[-1], np.exp(-rows), joint.variables[:-1])
 

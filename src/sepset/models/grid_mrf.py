@@ -53,9 +53,7 @@ class GridMRF(ArrayModel):
         offsets: Iterable[Offset] = map(tuple, np.eye(len(shape), dtype=int).tolist())
         if isinstance(pair_energy, Mapping):
             offsets = pairs = _by_offset(pair_energy, len(shape))
-            if not isinstance(weights, Mapping):
-                weights = dict.fromkeys(offsets, weights)
-        elif not isinstance(weights, Mapping):
+        if not isinstance(weights, Mapping):
             weights = dict.fromkeys(offsets, weights)
         strengths = {
             offset: _checked_weights(weight, offset, shape)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sepset.core.magnitudes import Energies
-from sepset.errors import ModelError
+from sepset.errors import ModelError, require_whole
 from sepset.models.array_model import numbers
 from sepset.models.grid_mrf import GridMRF, Offset, Weights
 from sepset.runtime.arrays import Floats
@@ -51,8 +51,7 @@ def potts(
     >>> potts(2, labels=3, coupling=np.log(4)).query([0, 1]).values[0] * 18
     array([4., 1., 1.])
     """
-    if not isinstance(labels, Integral) or isinstance(labels, bool) or labels < 1:
-        raise ModelError(f"labels must be a whole number of at least 1, not {labels!r}.")
+    require_whole("labels", labels, 1, ModelError)
     grid = _checked_shape(shape, labels)
     require_cells(int(labels) ** 2, f"A pair energy on {labels:,} labels")
     given = numbers(field, "The field")

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sepset.core.packed import UNOBSERVED, Evidence, Packed
@@ -17,7 +16,7 @@ from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.refusal import NO_CEILING, Ceiling
 from sepset.engines.questions import Estimate, Question
 from sepset.engines.request import Request
-from sepset.errors import EvidenceError, SepsetError
+from sepset.errors import EvidenceError, SepsetError, require_whole
 from sepset.models.explanations import best_explanation, marginal_map
 from sepset.models.posteriors import Options, posterior_of
 from sepset.runtime.arrays import Floats
@@ -124,8 +123,7 @@ class Queries(ABC, Generic[Findings, States]):
         """
         if method != "exact":
             raise SepsetError(f'This query has no method {method!r}. Its only method is "exact".')
-        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-            raise SepsetError(f"k must be a whole number of at least 1, not {k!r}.")
+        require_whole("k", k, 1)
         if k == 1:
             return [self.most_probable(given, over=over)]
         return self._ranked(int(k), over, self._evidence(given))

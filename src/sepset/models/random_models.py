@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeAlias, overload
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from sepset.core.cpd import CPD
 from sepset.core.factor import Factor
 from sepset.core.variable import Variable
-from sepset.errors import ModelError
+from sepset.errors import ModelError, require_whole
 from sepset.graph import DAG, FactorGraph, UndirectedGraph
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.markov_network import MarkovNetwork
@@ -39,8 +39,8 @@ def random_model(
     """
     if not isinstance(graph, DAG | UndirectedGraph | FactorGraph):
         raise ModelError(f"random_model needs a graph, not {type(graph).__name__}.")
-    if isinstance(seed, Real) and not (isinstance(seed, Integral) and seed >= 0):
-        raise ModelError(f"The seed must be a whole number of at least 0, not {seed!r}.")
+    if isinstance(seed, Real):
+        require_whole("The seed", seed, 0, ModelError)
     variables = _variables(tuple(graph.nodes), states)
     if isinstance(graph, DAG):
         named = [(*graph.parents(node), node) for node in graph.nodes]

@@ -8,11 +8,9 @@ import numpy as np
 
 from sepset.core.factor import Factor
 from sepset.core.magnitudes import Energies
-from sepset.core.tables import MAX_ENERGY
+from sepset.core.tables import MAX_ENERGY, MAX_PLAIN_ENERGY
 from sepset.errors import ModelError
 from sepset.runtime.arrays import Floats
-
-_WIDEST_ENERGY = 700.0  # exp(-700) is still a normal number
 
 
 def tempered_energies(energies: Energies, temperature: float) -> Floats:
@@ -29,7 +27,7 @@ def tempered_factors(factors: Iterable[Factor], temperature: float) -> Iterator[
     for factor in factors:
         energies = tempered_energies(factor.energies, temperature)
         widest = np.abs(energies).max(initial=0, where=np.isfinite(energies))
-        is_energy = factor.is_energy or bool(widest > _WIDEST_ENERGY)
+        is_energy = factor.is_energy or bool(widest > MAX_PLAIN_ENERGY)
         table = energies if is_energy else factor.table**power
         yield Factor.adopt(factor.variables, table, is_energy=is_energy)
 

@@ -16,8 +16,7 @@ MOST_BARS = 12
 
 def mark_observed(scene: Scene, names: OneOrMore) -> None:
     """Shade nodes whose states are not said."""
-    graph = scene.graph
-    scene.mark_nodes(graph._named(graph._names.indices(names)), "observed")
+    scene.mark_nodes(scene.graph._names.matched(names), "observed")
 
 
 def mark_findings(scene: Scene, model: Model, given: Given) -> None:
@@ -40,8 +39,7 @@ def add_bars(scene: Scene, model: Model, given: Given, wanted: OneOrMore) -> Non
         if wanted is True:
             posteriors = list(model.marginals(given).values())
         else:
-            names = [model._names.names[at] for at in model._names.indices(wanted)]
-            posteriors = [model.query(name, given) for name in names]
+            posteriors = [model.query(name, given) for name in model._names.matched(wanted)]
     except IntractableError as error:
         raise IntractableError(
             f"The bars cannot be drawn. {error} A picture without bars (bars=False, or --no-bars) "

@@ -3,12 +3,12 @@
 A likelihood acts as an observed child of its variable. It blocks nothing, but it opens a collider.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 
 from sepset.errors import EvidenceError
 from sepset.graph import CPDAG, DAG, FactorGraph, Verdict
+from sepset.graph.adjacency import breadth_first, way_back
 from sepset.graph.separation import SeparationGraph
 from sepset.graph.statements import set_text
 from sepset.names import OneOrMore, listing
@@ -25,7 +25,7 @@ def mark_trail(scene: Scene, question: object) -> None:
         verdict = question
         witness = _checked_witness(scene, graph, verdict)
     elif isinstance(question, tuple | list) and len(question) == 2:
-        x, y = (graph._named(graph._names.indices(side)) for side in question)
+        x, y = map(graph._names.matched, question)
         if not (x and y):
             raise EvidenceError("A trail needs at least one node at each end.")
         verdict = _separated(scene, graph, x, y)
@@ -52,7 +52,7 @@ def mark_trail(scene: Scene, question: object) -> None:
 def mark_blanket(scene: Scene, nodes: OneOrMore) -> None:
     """Show the nodes that separate these from all the rest, and the links that make them so."""
     graph = _separating(scene)
-    centre = graph._named(graph._names.indices(nodes))
+    centre = graph._names.matched(nodes)
     if not centre:
         raise EvidenceError("Name at least one node for the blanket to surround.")
     blanket = graph.markov_blanket(centre)
@@ -149,17 +149,5 @@ def _descent(scene: Scene, graph: SeparationGraph, collider: str) -> list[str]:
     The search climbs from the evidence, as the verdict's does, so both name the same descendant.
     """
     assert isinstance(graph, DAG)
-    queue = deque(_marked(scene, "observed") + _marked(scene, "likelihood"))
-    below: dict[str, str | None] = dict.fromkeys(queue)
-    while queue and collider not in below:
-        node = queue.popleft()
-        for parent in graph.parents(node):
-            if parent not in below:
-                below[parent] = node
-                queue.append(parent)
-    path: list[str] = []
-    step = collider if collider in below else None
-    while step is not None:
-        path.append(step)
-        step = below[step]
-    return path
+    evidence = _marked(scene, "observed") + _marked(scene, "likelihood")
+    return way_back(breadth_first(evidence, graph.parents), collider)

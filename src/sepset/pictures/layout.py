@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.errors import SepsetError
+from sepset.graph.adjacency import breadth_first, way_back
 from sepset.names import listing
 from sepset.pictures.scene import Key, Node, Scene
 from sepset.runtime.arrays import Floats
@@ -114,12 +115,9 @@ def _around_hub(scene: Scene) -> tuple[set[Key], int]:
     for first, second in scene.links:
         around[first].append(second)
         around[second].append(first)
-    ring = {max(around, key=lambda key: len(around[key]))}
-    seen, steps = set(ring), 0
-    while ring := {other for key in ring for other in around[key]} - seen:
-        seen |= ring
-        steps += 1
-    return seen, steps
+    hub = max(around, key=lambda key: len(around[key]))
+    came_from = breadth_first([hub], around.__getitem__)
+    return set(came_from), len(way_back(came_from, next(reversed(came_from)))) - 1
 
 
 def _stored(scene: Scene) -> Layout:

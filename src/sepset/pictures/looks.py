@@ -56,22 +56,22 @@ def dot_lines(scene: Scene, layout: Layout) -> Iterator[str]:
     if isinstance(scene.graph, CPDAG):
         page["class"] = "cpdag"
     yield "digraph picture {\n" if directed else "graph picture {\n"
-    yield f"  graph [{_listed(page)}];\n"
+    yield f"  graph [{attribute_list(page)}];\n"
     if scene.caption:
-        font = _listed({"fontname": _FONT, "fontsize": 10, "fontcolor": _INK})
+        font = attribute_list({"fontname": _FONT, "fontsize": 10, "fontcolor": _INK})
         yield f"  graph [{font}, label={label(caption_text(scene.caption))}];\n"
-    yield f"  node [{_listed(_PLAIN_NODE)}];\n"
-    yield f"  edge [{_listed(_PLAIN_LINK | layout.edge)}];\n"
+    yield f"  node [{attribute_list(_PLAIN_NODE)}];\n"
+    yield f"  edge [{attribute_list(_PLAIN_LINK | layout.edge)}];\n"
     ids = _identifiers(scene)
     for key, node in scene.nodes.items():
         look = _node_look(node)
         if key in layout.pins:
             look["pos"] = "{:.3f},{:.3f}!".format(*layout.pins[key])
-        yield f"  {ids[key]} [label={node_label(node)}{', ' * bool(look)}{_listed(look)}];\n"
+        yield f"  {ids[key]} [label={node_label(node)}{', ' * bool(look)}{attribute_list(look)}];\n"
     for link in scene.links.values():
         ends = f"{ids[link.tail]} {'->' if directed else '--'} {ids[link.head]}"
         look = _link_look(link, directed=directed)
-        yield f"  {ends} [{_listed(look)}];\n" if look else f"  {ends};\n"
+        yield f"  {ends} [{attribute_list(look)}];\n" if look else f"  {ends};\n"
     yield "}\n"
 
 
@@ -95,7 +95,7 @@ def _merged(looks: Mapping[str, dict[str, object]], marks: set[str]) -> dict[str
     return look | {"class": " ".join(sorted(marks))} if marks else look
 
 
-def _listed(attributes: Mapping[str, object]) -> str:
+def attribute_list(attributes: Mapping[str, object]) -> str:
     return ", ".join(f'{name}="{value}"' for name, value in attributes.items())
 
 

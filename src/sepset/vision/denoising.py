@@ -12,7 +12,15 @@ from sepset.runtime.arrays import Flags
 from sepset.vision.filling import fill
 from sepset.vision.masks import missing_in
 from sepset.vision.noise import clipped_ends, noise_level
-from sepset.vision.pixels import Image, ImageLike, Pixels, array_of, pixels_of, size_text
+from sepset.vision.pixels import (
+    Image,
+    ImageLike,
+    Pixels,
+    array_of,
+    pixels_of,
+    size_text,
+    window_around,
+)
 from sepset.vision.tiles import (
     HALO,
     Tile,
@@ -83,7 +91,7 @@ def remove_noise(pixels: Pixels, known: Flags, level: float, prior: Prior, resul
 
 def fill_holes(pixels: Pixels, missing: Flags, known: Flags, prior: Prior) -> None:
     """Overwrite the missing pixels of an image that is ours to change."""
-    rows, columns = _round_holes(missing)
+    rows, columns = window_around(missing, 2 * HALO)
     holes = missing[rows, columns]
     planes, alpha = planes_of(pixels.colour((rows, columns))), pixels.alpha((rows, columns))
     fill(planes, known[rows, columns], prior)
@@ -107,21 +115,14 @@ def _examined(image: ImageLike, mask: ImageLike | None) -> tuple[Pixels, Flags, 
     if missing.all():
         raise DataError("The mask marks every pixel as missing, so there is nothing to fill from.")
     if missing.any():
-        require_room(need + 4 * _FILLING_COPIES * array[_round_holes(missing)].size, what)
+        require_room(
+            need + 4 * _FILLING_COPIES * array[window_around(missing, 2 * HALO)].size, what
+        )
         array = array.copy()
         array[missing] = array[np.unravel_index(missing.argmin(), size)]  # they may hold NaN
     pixels = pixels_of(array)
     visible = pixels.array[..., -1] > 0 if pixels.has_alpha else True
     return pixels, missing, ~missing & visible
-
-
-def _round_holes(missing: Flags) -> tuple[slice, slice]:
-    rows, columns = (np.flatnonzero(missing.any(axis=axis)) for axis in (1, 0))
-    reach = 2 * HALO
-    return np.s_[
-        max(rows[0] - reach, 0) : rows[-1] + 1 + reach,
-        max(columns[0] - reach, 0) : columns[-1] + 1 + reach,
-    ]
 
 
 def _without_idle_colour(pixels: Pixels, known: Flags) -> Pixels:

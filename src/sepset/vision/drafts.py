@@ -13,10 +13,10 @@ import numpy as np
 from sepset.runtime.arrays import Flags, Ints
 from sepset.runtime.progress import Watch
 from sepset.vision.contrast import Grid, background_of
-from sepset.vision.hints import BACKGROUND, OBJECT, Marks, window_around
+from sepset.vision.hints import BACKGROUND, OBJECT, Marks
 from sepset.vision.mixtures import SAMPLES, colour_costs, fit_mixture
 from sepset.vision.neighbours import blurred, geodesic_distances, regions_of, step_lengths
-from sepset.vision.pixels import Singles
+from sepset.vision.pixels import Singles, window_around
 
 _MOST_ROUNDS = 5
 _SETTLED = 0.005  # of the smallest label's pixels, changed in a round

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.errors import DataError
-from sepset.runtime.arrays import Flags
-from sepset.vision.pixels import WHOLE, ImageLike, Window, array_of, size_text
+from sepset.vision.pixels import WHOLE, ImageLike, Window, array_of, size_text, window_around
 
 Marks: TypeAlias = NDArray[np.uint8]
 """(H, W) labels from 1, with 0 for a pixel that has none."""
@@ -64,16 +63,6 @@ def confined(marks: Marks, inside: Window, label_count: int, background: int) ->
     margin = math.ceil(_SURROUNDINGS * math.sqrt(marks[inside].size))
     window = window_around(needed, margin)
     return Hints(np.ascontiguousarray(filled[window]), window, label_count, background)
-
-
-def window_around(flags: Flags, margin: int = 0) -> Window:
-    """The smallest window on the flagged pixels, of which there must be some, and a margin."""
-    spans = [np.flatnonzero(flags.any(axis=1 - axis)) for axis in range(2)]
-    rows, columns = (
-        slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, side))
-        for span, side in zip(spans, flags.shape, strict=True)
-    )
-    return rows, columns
 
 
 def _checked_marks(scribbles: ImageLike, size: tuple[int, int]) -> Marks:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from sepset.runtime.arrays import Flags
+from sepset.vision.neighbours import grown
 from sepset.vision.pixels import Image, Pixels, Singles
 from sepset.vision.tiles import planes_of
 
@@ -78,9 +79,7 @@ def _near_flat(pixels: Pixels, known: Flags) -> Flags:
     equal = known.copy()
     for channel in np.moveaxis(pixels.array, 2, 0)[: pixels.colour_count]:
         equal[:, 1:] &= channel[:, 1:] == channel[:, :-1]
-    flat = np.pad(_block_means(equal, _SIDE) > _FLAT_SHARE, 1)
-    flat = flat[:-2] | flat[1:-1] | flat[2:]
-    return flat[:, :-2] | flat[:, 1:-1] | flat[:, 2:]
+    return grown(_block_means(equal, _SIDE) > _FLAT_SHARE, 1)
 
 
 def _block_means(flags: Flags, side: int) -> Singles:

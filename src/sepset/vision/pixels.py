@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepset.errors import DataError
+from sepset.runtime.arrays import Flags
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -127,6 +128,16 @@ def array_of(image: ImageLike, what: str = "The image") -> Image:
     if array.size == 0:
         raise DataError(f"{what} has no pixels: its shape is {array.shape}.")
     return array
+
+
+def window_around(flags: Flags, margin: int = 0) -> Window:
+    """The smallest window on the flagged pixels, of which there must be some, and a margin."""
+    spans = [np.flatnonzero(flags.any(axis=1 - axis)) for axis in range(2)]
+    rows, columns = (
+        slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, side))
+        for span, side in zip(spans, flags.shape, strict=True)
+    )
+    return rows, columns
 
 
 def size_text(size: tuple[int, ...]) -> str:

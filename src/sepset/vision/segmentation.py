@@ -19,9 +19,9 @@ from sepset.runtime.progress import Watch, waiting
 from sepset.vision.bands import Solution, refined
 from sepset.vision.contrast import FORBIDDEN, Grid, background_of
 from sepset.vision.drafts import draft_of, look_costs, mixtures_of
-from sepset.vision.hints import Hints, Marks, confined, hints_of, window_around
+from sepset.vision.hints import Hints, Marks, confined, hints_of
 from sepset.vision.neighbours import LENGTHS, OFFSETS, differences
-from sepset.vision.pixels import ImageLike, Pixels, pixels_of, size_text
+from sepset.vision.pixels import ImageLike, Pixels, pixels_of, size_text, window_around
 from sepset.vision.scales import Tones, enlarged, resized, shrunk_marks, size_within, toned
 
 if TYPE_CHECKING:

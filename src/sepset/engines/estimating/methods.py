@@ -1,11 +1,10 @@
 """The methods of `marginals` and `query`, by name. Each engine is imported when it is used."""
 
 from importlib import import_module
-from numbers import Integral
 
 from sepset.engines.questions import Estimate, Question
 from sepset.engines.request import Request
-from sepset.errors import SepsetError
+from sepset.errors import SepsetError, require_whole
 
 # The module under sepset.engines, and its function from a Question to an Estimate or None.
 _ENGINES = {
@@ -29,8 +28,8 @@ def check_options(
         methods = ", ".join(f'"{each}"' for each in METHODS)
         raise SepsetError(f"This query has no method {method!r}. Its methods are {methods}.")
     Request(iterations=iterations, time_limit=time_limit, seed=seed)
-    if max_cells is not None and not (isinstance(max_cells, Integral) and max_cells >= 1):
-        raise SepsetError(f"max_cells must be a whole number of at least 1, not {max_cells!r}.")
+    if max_cells is not None:
+        require_whole("max_cells", max_cells, 1)
 
 
 def estimate(method: str, question: Question) -> Estimate | None:

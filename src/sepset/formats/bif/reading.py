@@ -9,20 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sepset.core.cpd import CPD
 from sepset.core.variable import Variable
 from sepset.errors import ModelError, SepsetError
 from sepset.formats.bif import properties
 from sepset.formats.bif.scanner import Scanner, names_in
-from sepset.formats.networks import bayesian_network
+from sepset.formats.declarations import NAMELESS, Declarations
 from sepset.formats.rows import Allowance, Rows
 from sepset.formats.source import Source
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.names import Names
-from sepset.runtime.arrays import Floats
-from sepset.runtime.limits import count_text
-
-NAMELESS = "unknown"  # what other programs call a network that has no name
 
 # A row with no quotes or comments. Large files are almost wholly made of these.
 _PLAIN_ROW = re.compile(r'\(([^()"/;{}|]*+)\)([^;/(}]*+);\s*+')
@@ -38,11 +33,9 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.source, self.scan = source, Scanner(source)
         self.allowance = Allowance()
-        self.variables: dict[str, Variable] = {}
-        self.declared_at: dict[str, int] = {}
+        self.declared = Declarations(source.error)
+        self.variables = self.declared.by_identifier
         self.notes: dict[str, str | None] = {}
-        self.cpds: dict[str, CPD] = {}
-        self.table_at: dict[str, int] = {}
 
     def network(self) -> BayesianNetwork:
         scan, title, has_header = self.scan, None, False
@@ -65,15 +58,7 @@ class _Reader:
                 self.skip_entries()
             scan.takes(";")
         self.early_tables(early)
-        if not self.variables:
-            raise self.source.error(len(scan.text), "the file declares no variable.")
-        for name, start in self.declared_at.items():
-            if name not in self.cpds:
-                raise self.source.error(
-                    start, f"{name} has no probability block. Is the file cut short?"
-                )
-        cpds = [self.cpds[name] for name in self.variables]
-        return bayesian_network(cpds, title, self.table_at.__getitem__, self.source.error)
+        return self.declared.network(title, len(scan.text))
 
     def header(self) -> str | None:
         scan = self.scan
@@ -86,8 +71,6 @@ class _Reader:
     def variable(self, start: int) -> None:
         scan = self.scan
         name, states, found = scan.name(), None, {}
-        if name in self.variables:
-            raise self.source.error(start, f"{name} is declared twice.")
         scan.expect("{")
         while not scan.takes("}"):
             if scan.keyword(("type", "property"), "type, property or '}'") == "property":
@@ -97,10 +80,11 @@ class _Reader:
             else:
                 raise self.source.error(scan.at, f"{name} has two types.")
         try:
-            self.variables[name] = properties.described(name, states or [], found)
+            variable = properties.described(name, states or [], found)
         except ModelError as fault:
             raise self.source.error(start, fault) from None
-        self.declared_at[name], self.notes[name] = start, found.get("note")
+        self.declared.declare(name, variable, start)
+        self.notes[name] = found.get("note")
 
     def states(self, name: str) -> list[str]:
         scan, start, count = self.scan, self.scan.at, None
@@ -131,9 +115,8 @@ class _Reader:
 
     def probability(self, family: Sequence[Variable], start: int) -> None:
         scan, name = self.scan, family[-1].name
-        if name in self.cpds:
-            raise self.source.error(start, f"{name} has a second probability block.")
-        rows = Rows(family, f"the table of {name}", start, self.source.error)
+        self.declared.require_first_table(name, start)
+        rows = self.declared.rows(family, start)
         beneath = None
         tickets: dict[str, int] = {}
         while True:
@@ -150,11 +133,10 @@ class _Reader:
                 if _SWALLOWED_ROW.match(scan.free_text()):  # which a default would then hide
                     raise self.source.error(at, "the property lacks its semicolon.")
             elif beneath is None:
-                beneath = self.flat_table(rows, name, at)
+                beneath = self.declared.child_slowest(rows, name, np.array(scan.numbers()), at)
             else:
                 raise self.source.error(at, f"{name} has two tables.")
-        self.cpds[name] = rows.cpd(rows.table(self.allowance, beneath), self.notes[name])
-        self.table_at[name] = start
+        self.declared.define(rows.cpd(rows.table(self.allowance, beneath), self.notes[name]), start)
 
     def plain_rows(self, rows: Rows[int], tickets: dict[str, int]) -> None:
         """Take rows a match at a time, and convert repeated ones once. Stop at anything odd."""
@@ -172,14 +154,6 @@ class _Reader:
             rows.put(labels, ticket, at)
             at = row.end()
         self.scan.move_to(at)
-
-    def flat_table(self, rows: Rows[int], name: str, at: int) -> Floats:
-        numbers, size = self.scan.numbers(), rows.height * rows.width
-        if len(numbers) != size:
-            raise self.source.error(
-                at, f"the table of {name} needs {count_text(size)} numbers, not {len(numbers):,}."
-            )
-        return np.array(numbers).reshape(rows.width, rows.height).T
 
     def skip_entries(self) -> None:
         scan = self.scan

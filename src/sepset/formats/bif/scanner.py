@@ -6,7 +6,7 @@ Every repetition here is possessive, so no pattern backtracks and a scan is line
 
 import re
 
-from sepset.errors import FormatError
+from sepset.formats.cursor import Cursor
 from sepset.formats.source import Source
 
 _COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
@@ -24,30 +24,9 @@ _PROPERTY = re.compile(r'(?:[^;"]++|"[^"]*+")*+')
 _COUNT = re.compile(r"[0-9]{1,9}+")
 
 
-class Scanner:
-    """A cursor that always rests on the start of a word, or on the end of the text."""
-
+class Scanner(Cursor):
     def __init__(self, source: Source) -> None:
-        self.source, self.text = source, source.text
-        self.at = 0
-        self.move_to(0)
-
-    def move_to(self, offset: int) -> None:
-        self.at = _matched(_GAP, self.text, offset).end()
-
-    def unexpected(self, wanted: str) -> FormatError:
-        return self.source.unexpected(self.at, wanted)
-
-    def takes(self, mark: str) -> bool:
-        """Pass over a punctuation mark if it comes next."""
-        if not self.text.startswith(mark, self.at):
-            return False
-        self.move_to(self.at + 1)
-        return True
-
-    def expect(self, mark: str) -> None:
-        if not self.takes(mark):
-            raise self.unexpected(repr(mark))
+        super().__init__(source, _GAP)
 
     def keyword(self, choices: tuple[str, ...], wanted: str) -> str:
         """One of the keywords, in any letter case."""
@@ -58,15 +37,13 @@ class Scanner:
         return word[0].lower()
 
     def count(self) -> int:
-        if not (digits := _COUNT.match(self.text, self.at)):
+        if not (digits := self.match(_COUNT)):
             raise self.unexpected("the number of states")
-        self.move_to(digits.end())
         return int(digits[0])
 
     def name(self) -> str:
-        if not (name := _NAME.match(self.text, self.at)):
+        if not (name := self.match(_NAME)):
             raise self.unexpected("a name")
-        self.move_to(name.end())
         return name[2] or name[1]
 
     def parts(self, closing: str) -> list[str]:

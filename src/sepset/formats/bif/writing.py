@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from sepset.core.cpd import CPD
 from sepset.errors import FormatError
 from sepset.formats.bif import properties
-from sepset.formats.bif.reading import NAMELESS
+from sepset.formats.declarations import NAMELESS, writable_network
 from sepset.formats.rows import label_texts, potentials_of, row_texts
-from sepset.models.bayesian_network import BayesianNetwork
 
 # Some programs read no quotes, so they are used only where a name could not stand without them.
 _NEEDS_QUOTES = re.compile(r"[\s,;|(){}]|/[/*]|\A\Z")
@@ -16,16 +15,10 @@ _UNWRITABLE = re.compile(r'["\x00-\x1f\x7f]')
 
 
 def write(model: object) -> Iterator[str]:
-    if not isinstance(model, BayesianNetwork):
-        raise FormatError(
-            f"BIF holds only Bayesian networks, not a {type(model).__name__}. "
-            "A Markov network can be saved as .json or .uai."
-        )
-    if not model.variables:
-        raise FormatError("BIF cannot hold a network with no variables. Save it as .json.")
-    title = NAMELESS if model.name is None else f'"{_writable(model.name)}"'
+    network = writable_network(model, "BIF")
+    title = NAMELESS if network.name is None else f'"{_writable(network.name)}"'
     yield f"network {title} {{\n}}\n"
-    for cpd in model.cpds.values():
+    for cpd in network.cpds.values():
         variable = cpd.variable
         states = ", ".join(map(_spelled, variable.states))
         yield (
@@ -33,7 +26,7 @@ def write(model: object) -> Iterator[str]:
             f"  type discrete [ {variable.cardinality} ] {{ {states} }};\n"
             f"{properties.lines(cpd)}}}\n"
         )
-    for cpd in model.cpds.values():
+    for cpd in network.cpds.values():
         yield from _probability_block(cpd)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sepset.errors import FormatError
+from sepset.formats.cursor import Cursor
 from sepset.formats.declarations import unsupported
 from sepset.formats.numerals import Numerals
 from sepset.formats.source import Source, quoted
@@ -61,43 +61,41 @@ class Block(NamedTuple):
         return ("".join(value.strings()) or None) if value else None
 
 
-class Scanner:
+class Scanner(Cursor):
     def __init__(self, source: Source) -> None:
-        self.source = Source(source.name, _STRING_OR_COMMENT.sub(r"\1", source.text))
-        self._text, self._at = self.source.text, 0
-        self._move_to(0)
+        super().__init__(Source(source.name, _STRING_OR_COMMENT.sub(r"\1", source.text)), _GAP)
 
     def blocks(self) -> Iterator[Block]:
         """Every block. A class gives its own blocks, and then its attributes as a `net` block."""
-        if not (opening := self._take(_CLASS)):
-            while self._at < len(self._text):
+        if not (opening := self.match(_CLASS)):
+            while self.at < len(self.text):
                 yield self._block()
             return
         name = Value(self.source, opening.start(), f'"{opening[1]}"')
         attributes: dict[str, Value] = {}
-        while not self._take_mark("}"):
+        while not self.takes("}"):
             if not self._attribute(attributes, opening[1]):
                 yield self._block()
         yield Block("net", opening.start(), {"name": name} | attributes)
-        if self._at < len(self._text):
-            raise self.source.error(self._at, "the file goes on after its class. Only one is read.")
+        if self.at < len(self.text):
+            raise self.source.error(self.at, "the file goes on after its class. Only one is read.")
 
     def _block(self) -> Block:
-        start = self._at
-        if instance := self._take(_INSTANCE):
+        start = self.at
+        if instance := self.match(_INSTANCE):
             raise self.source.error(start, unsupported(instance[1], "an instance of a class"))
-        if not (heading := self._take(_HEADING)):
-            raise self._unexpected("net, node or potential, and then '{'")
+        if not (heading := self.match(_HEADING)):
+            raise self.unexpected("net, node or potential, and then '{'")
         block = Block(" ".join(heading[1].split()), start, {})
-        while not self._take_mark("}"):
+        while not self.takes("}"):
             if not self._attribute(block.attributes, block.heading):
-                raise self._unexpected("an attribute or '}'")
+                raise self.unexpected("an attribute or '}'")
         return block
 
     def _attribute(self, attributes: dict[str, Value], owner: str) -> bool:
-        if not (name := self._take(_ATTRIBUTE)):
+        if not (name := self.match(_ATTRIBUTE)):
             return False
-        if name[1] == "model_data" and not _NO_EXPRESSION.match(self._text, self._at):
+        if name[1] == "model_data" and not _NO_EXPRESSION.match(self.text, self.at):
             raise self.source.error(
                 name.start(),
                 f"{owner} is given by expressions (model_data), which sepset does not support. "
@@ -105,29 +103,12 @@ class Scanner:
             )
         if name[1] in attributes and name[1] in ("data", "states"):
             raise self.source.error(name.start(), f"{owner} has its {name[1]} twice.")
-        value = self._take(_VALUE)
+        value = self.match(_VALUE)
         assert value, "the pattern matches the empty text"
-        if not self._take_mark(";"):
-            raise self._unexpected(f"the ';' after {name[1]}")
+        if not self.takes(";"):
+            raise self.unexpected(f"the ';' after {name[1]}")
         attributes[name[1]] = Value(self.source, value.start(), value[0])
         return True
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if match := pattern.match(self._text, self._at):
-            self._move_to(match.end())
-        return match
-
-    def _take_mark(self, mark: str) -> bool:
-        if is_next := self._text.startswith(mark, self._at):
-            self._move_to(self._at + 1)
-        return is_next
-
-    def _move_to(self, offset: int) -> None:
-        gap = _GAP.match(self._text, offset)
-        self._at = gap.end() if gap else offset
-
-    def _unexpected(self, wanted: str) -> FormatError:
-        return self.source.unexpected(self._at, wanted)
 
 
 class _Within(Source):

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from sepset.core.cpd import CPD, KEPT_WITHIN
+from sepset.core.cpd import CPD
+from sepset.core.cpd_rows import KEPT_WITHIN
 from sepset.core.variable import Variable
 from sepset.errors import ModelError
 from sepset.formats.appearances import PROPERTY, Appearance

@@ -6,7 +6,8 @@ import math
 import tokenize
 import zipfile
 import zlib
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from sepset.errors import FormatError
 from sepset.formats.files import FilePath, read_bytes
 from sepset.runtime.limits import bytes_text, require_bytes
+
+T = TypeVar("T")
 
 VERSION = 1
 MAX_UNPACKED_BYTES = 4 << 30
@@ -92,6 +95,12 @@ class Archive:
         if not any(found <= {kind} for kind in kinds) or len(set(items)) != len(items):
             raise self.error(f"the header's {name!r} has a repeat, or an item of the wrong type.")
         return tuple(items)
+
+    def record(self, name: str, kind: Callable[..., T]) -> T | None:
+        """An object in the header, if it is there, with the fields and types of a named tuple."""
+        if (own := self.field(name, dict, None)) is None:
+            return None
+        return kind(*(self.field(*part, within=own) for part in kind.__annotations__.items()))
 
     def array(
         self, name: str, kinds: str = "biuf", shape: tuple[int | None, ...] | None = None

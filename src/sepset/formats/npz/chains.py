@@ -48,7 +48,9 @@ def chain_of(archive: Archive) -> ChainCRF:
     weights = Weights(
         labels, attributes, np.stack([owners, targets], 1), values, transitions, columns
     )
-    return ChainCRF.adopt(arranged(weights), _training(archive), _template(archive))
+    return ChainCRF.adopt(
+        arranged(weights), archive.record("training", Training), _template(archive)
+    )
 
 
 def _weights(archive: Archive, name: str, shape: tuple[int | None, ...]) -> Floats:
@@ -60,13 +62,6 @@ def _weights(archive: Archive, name: str, shape: tuple[int | None, ...]) -> Floa
 
 def _is_column(name: str, columns: int) -> bool:
     return len(name) < 20 and name.isdecimal() and str(int(name)) == name and int(name) < columns
-
-
-def _training(archive: Archive) -> Training | None:
-    if (record := archive.field("training", dict, None)) is None:
-        return None
-    kinds = Training.__annotations__
-    return Training(*(archive.field(name, kind, within=record) for name, kind in kinds.items()))
 
 
 def _template(archive: Archive) -> Template | None:

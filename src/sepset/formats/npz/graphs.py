@@ -14,9 +14,7 @@ def crf_parts(crf: CRF) -> Parts:
 
 def crf_of(archive: Archive) -> CRF:
     crf = CRF(archive.array("unary_weights", "f"), archive.array("pair_weights", "f"))
-    if (record := archive.field("training", dict, None)) is not None:
-        kinds = Training.__annotations__.items()
-        crf.training = Training(*(archive.field(name, kind, within=record) for name, kind in kinds))
-        if crf.training.method not in METHODS:
-            raise archive.error(f"the training method must be one of {', '.join(METHODS)}.")
+    crf.training = archive.record("training", Training)
+    if crf.training and crf.training.method not in METHODS:
+        raise archive.error(f"the training method must be one of {', '.join(METHODS)}.")
     return crf

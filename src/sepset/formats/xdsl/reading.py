@@ -8,8 +8,7 @@ from sepset.core.cpd import CPD
 from sepset.core.variable import Variable
 from sepset.errors import ModelError
 from sepset.formats.appearances import PROPERTY, Appearance
-from sepset.formats.bif.reading import NAMELESS
-from sepset.formats.declarations import Declarations, unsupported
+from sepset.formats.declarations import NAMELESS, Declarations, unsupported
 from sepset.formats.elements import Element, root_of
 from sepset.formats.rows import MAX_DEFAULT_ENTRIES, Allowance
 from sepset.formats.source import Source, quoted

@@ -15,8 +15,7 @@ from sepset.formats.appearances import (
     parents_first,
     pixels,
 )
-from sepset.formats.bif.reading import NAMELESS
-from sepset.formats.declarations import writable_network
+from sepset.formats.declarations import NAMELESS, writable_network
 from sepset.formats.elements import DECLARATION, escaped
 from sepset.formats.rows import potentials_of, row_texts
 from sepset.formats.xdsl.reversal import REVERSED, with_states_reversed

@@ -21,7 +21,7 @@ from sepset.graph import Independence, Verdict
 from sepset.independence.empirical.measures import Measure, Measured, Tables, measured
 from sepset.independence.empirical.tally import Tally, tally_of
 from sepset.independence.warrants import Blanket
-from sepset.names import Names, OneOrMore
+from sepset.names import OneOrMore
 from sepset.runtime.arrays import Floats
 from sepset.runtime.progress import waiting
 
@@ -70,7 +70,7 @@ class Tester:
     def verdict(self, table: object, x: OneOrMore, y: OneOrMore, given: OneOrMore) -> Verdict:
         """Only the columns that are asked about are read."""
         known = column_names(table_of(table))
-        statement = Independence(*(_spelled(known, part) for part in (x, y, given)))
+        statement = Independence(*map(known.matched, (x, y, given)))
         data = as_dataset(table, [name for part in statement for name in part])
         sides = [[name] for name in sorted(statement.given)] + [statement.x, statement.y]
         columns, states = zip(*(_joint(data, sorted(names)) for names in sides), strict=True)
@@ -104,7 +104,7 @@ class Tester:
         Every variable is tried each time, so the level is shared among them.
         """
         data = as_dataset(table)
-        if not (own := _spelled(data._names, names)):
+        if not (own := data._names.matched(names)):
             raise EvidenceError("Name at least one variable whose blanket is wanted.")
         others = sorted(set(data.variables) - set(own))
         sides = [*([name] for name in others), sorted(own)]
@@ -150,10 +150,6 @@ def weights_of(data: Dataset) -> Floats:
             f"The counts total {weights.sum():.3g}. They must be numbers of cases, not shares."
         )
     return weights
-
-
-def _spelled(known: Names, names: OneOrMore) -> list[str]:
-    return [known.names[at] for at in known.indices(names)]
 
 
 def _joint(data: Dataset, names: Sequence[str]) -> tuple[NDArray[Any], int]:
