@@ -28,7 +28,8 @@ Row = tuple[str, ...]
 
 PATIENCE_SECONDS = 10
 
-best = partial(fastest, enough=2, clock=time.process_time)
+# Not process_time, which Linux rounds to whole ticks while the timer of `patiently` runs.
+best = partial(fastest, enough=2, clock=time.thread_time)
 
 # d-connection, in ciflypy's language: a walk passes a collider only at a given node.
 CIFLY_RULES = """
@@ -178,5 +179,5 @@ def duration(seconds: float) -> str:
 
 
 if __name__ == "__main__":
-    with forced_mode(compiled=True):
+    with forced_mode(compiled=True), ss.settings(threads=1, progress=False):
         run_parts(graphs)
