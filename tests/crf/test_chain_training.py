@@ -7,10 +7,12 @@ import pytest
 from chains_by_enumeration import objective, random_sentences
 
 import sepset as ss
-from sepset.crf.chains import annotations, features, sentences, training
+from sepset.crf.chains import training
+from sepset.crf.chains.corpus import read_corpus
 from sepset.crf.chunks import evaluate
 from sepset.formats.conll import read_columns
 from sepset.runtime.kernels import forced_mode
+from sepset.runtime.parts import Whole
 
 LABELS = ["A", "B", "C"]
 FULL = [["A", "B", "C"], ["B"], [], ["C", "A", "A", "B"]]
@@ -37,13 +39,12 @@ def corpus():
 @pytest.mark.parametrize("steepness", [1, 200])
 def test_the_gradient_is_that_of_the_enumerated_objective(kernel_mode, y, steepness):
     X = small_sentences()
-    tokens, names = sentences.learn_names(X, None)
-    known, labels = annotations.learn_labels(y, tokens.bounds)
-    chosen = features.state_features(tokens, len(names), known, all_pairs=False)
+    read = read_corpus(Whole((X, y)), None, all_pairs=False)
+    labels, chosen = read.labels, read.catalogue
     settings = training.Settings(0.3 / steepness**2, 0.0, False, True, 1e-5, 100, None)
-    function = training.Objective(tokens, known, chosen, settings)
-    owners = np.repeat(chosen.order, chosen.counts)
-    keys = [(names[a], labels[b]) for a, b in zip(owners, chosen.labels, strict=True)]
+    function = training.Objective(read, settings)
+    owners = np.repeat(chosen.names, chosen.counts)
+    keys = [(a, labels[b]) for a, b in zip(owners, chosen.labels, strict=True)]
 
     def enumerated(point):
         weights = point * function.units

@@ -6,7 +6,8 @@ import pytest
 from scipy import optimize, sparse, special
 
 import sepset as ss
-from sepset.crf.graphs.training import Objective, Settings, read_examples
+from sepset.crf.graphs.training import Objective, Settings
+from sepset.runtime.parts import Whole
 
 LABELS = 3
 
@@ -61,7 +62,7 @@ def true_loss(graphs, labels, unary, pair, *, pseudo=False):
 def test_losses_and_gradients_match_enumeration_and_finite_differences(method, gaps, pairs):
     graphs, labels = random_examples(loops=method != "bp", gaps=gaps)  # on trees, BP is exact
     settings = Settings(0.0, 0.0, method, pairs, LABELS, 0.0, 1, None)
-    objective = Objective(*read_examples(graphs, labels, settings), settings)
+    objective = Objective(Whole((graphs, labels)), settings)
     point = np.random.default_rng(1).random(len(objective.units))
 
     def truth(point):
@@ -75,7 +76,7 @@ def test_losses_and_gradients_match_enumeration_and_finite_differences(method, g
 
 def test_the_gradient_of_bethes_loss_is_right_on_loops():
     settings = Settings(0.5, 0.0, "bp", "full", LABELS, 0.0, 1, None)
-    objective = Objective(*read_examples(*random_examples(gaps=True), settings), settings)
+    objective = Objective(Whole(random_examples(gaps=True)), settings)
     point, way = np.random.default_rng(2).normal(0, 0.5, (2, len(objective.units)))
     slope = (objective(point + 1e-3 * way)[0] - objective(point - 1e-3 * way)[0]) / 2e-3
     assert objective(point)[1] @ way == pytest.approx(slope, abs=1e-3)
@@ -190,7 +191,7 @@ def test_messages_find_the_mode_that_most_nodes_lean_away_from(pairs):
     losses = []
     for method in ("exact", "bp"):
         settings = Settings(0.0, 0.0, method, pairs, 2, 0.0, 1, None)
-        objective = Objective(*read_examples(grids, labels, settings), settings)
+        objective = Objective(Whole((grids, labels)), settings)
         point = np.array([0, 1, 1] if pairs == "potts" else [0, 1, 1, 0, 0, 1]) / objective.units
         losses.append(objective(point)[0] + objective.strengths @ point)
     assert losses[1] == pytest.approx(losses[0], abs=1e-3)

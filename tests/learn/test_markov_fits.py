@@ -8,6 +8,7 @@ import pytest
 from fitted_rows import joint_of, log_likelihood_by_enumeration, rows_from, with_gaps
 
 import sepset as ss
+from sepset.core.parted import PartedData
 from sepset.learn.cases import Cases
 from sepset.learn.conditionals import blankets_of, pseudo_log_likelihood
 from sepset.learn.markov import exact_log_likelihood
@@ -41,9 +42,9 @@ def test_gradients_match_finite_differences(likelihood, tied, kernel_mode):
     table = with_gaps(rows_from(model, 12), 0.3 * (likelihood == "with gaps"))
     design = Interactions(empty_tables(variables, [[2, 0, 1], [3, 0], [2, 3]]))
     design = FeatureMatrix(list(model.features.values()), variables) if tied else design
-    cases = Cases(ss.read_table(table, variables), design.tables)
+    cases = Cases(PartedData.whole(ss.read_table(table, variables)), design.tables)
     problem = problem_of(design, cases.spread_evenly(), 1.0, 0.5, 0.0, may_rule_out=True)
-    pseudo = partial(pseudo_log_likelihood, blankets_of(cases.tables), *cases.distinct)
+    pseudo = partial(pseudo_log_likelihood, cases.distinct, blankets_of(cases.tables))
     exact = partial(exact_log_likelihood, cases)
     loss = partial(problem.loss, pseudo if likelihood == "pseudo" else exact)
     weights, *directions = np.random.default_rng(0).normal(size=(3, design.size)) / problem.spans

@@ -78,7 +78,7 @@ def report_record(report: "FitReport") -> dict[str, object]:
     is_tested = known is not None and not report.missing_cells and math.log2(report._cells) < 53
     return figures | {
         "bic": None if known is None else report.bic,
-        "deviance": report.deviance if is_tested else None,
+        "deviance": within_reach(lambda: report.deviance) if is_tested else None,
         "df": report.df if is_tested else None,
         "unseen": report.unseen,
     }

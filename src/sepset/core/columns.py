@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from sepset.core.dataset import Codes, Dataset, code_type
 from sepset.core.distinct import number_texts, number_words
 from sepset.errors import DataError
+from sepset.runtime.parts import refuse_dask
 
 _SAMPLED_ROWS = 2048
+_DASK_USES = 'predict, log_likelihood, fit and the method "tree" take a Dask DataFrame.'
 
 
 class Column(NamedTuple):
@@ -81,6 +83,7 @@ def table_of(table: object) -> Table:
         return Table(list(table.variables), len(table), held.__getitem__)
     if isinstance(table, Mapping):
         return _table_of_mapping(table)
+    refuse_dask(table, _DASK_USES)
     import narwhals
 
     frame: Any = table
@@ -136,6 +139,7 @@ def joined(parts: Sequence[Column]) -> Column:
 def _table_of_mapping(table: Mapping[Any, Any]) -> Table:
     names, columns = list(map(str, table)), list(table.values())
     for name, cells in zip(names, columns, strict=True):
+        refuse_dask(cells, _DASK_USES)
         is_list = isinstance(cells, Sized) and not isinstance(cells, str | bytes | Mapping | set)
         if not is_list or getattr(cells, "ndim", 1) != 1:
             raise DataError(f"The column {name} must be a list with a cell for each row.")

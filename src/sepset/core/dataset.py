@@ -16,6 +16,7 @@ from sepset.core.variable import Variable
 from sepset.errors import DataError
 from sepset.names import ByName, Names, first_repeat
 from sepset.runtime.arrays import Floats
+from sepset.runtime.parts import refuse_dask
 
 if TYPE_CHECKING:
     import pandas
@@ -185,6 +186,7 @@ def empty_codes(rows: int, cardinalities: Sequence[int]) -> Codes:
 
 def checked_counts(given: ArrayLike, rows: int) -> Floats:
     """A copy of some counts, which are one a row, finite and not negative."""
+    refuse_dask(given, "Make the counts a column of a Dask DataFrame, and give its name.")
     try:
         counts = np.array(given, np.float64)
     except (TypeError, ValueError):
@@ -213,6 +215,7 @@ def _checked_variables(given: Any) -> tuple[Variable, ...]:
 
 
 def _checked_codes(variables: Sequence[Variable], given: ArrayLike) -> Codes:
+    refuse_dask(given, "A Dataset is held in memory.")
     try:
         codes = np.asarray(given)
     except ValueError:

@@ -49,12 +49,12 @@ def as_dataset(
     weights = table.counts if isinstance(table, Dataset) else None
     if isinstance(counts, str | Integral | Variable):
         left_out.add(names.index(counts))
-        weights = _counts_in(source, names.index(counts))
+        weights = counts_in(source, names.index(counts))
     elif counts is not None:
         weights = checked_counts(counts, source.rows)
-    wanted, places = _chosen(variables, source, names, left_out, allow_absent=allow_absent)
+    wanted, places = chosen_columns(variables, source, names, left_out, allow_absent=allow_absent)
     gaps, exempt = gap_words(missing), set(names.indices(categorical))
-    default_bins, own_bins = _bins_by_column(bins, names)
+    default_bins, own_bins = bins_by_column(bins, names)
 
     def encode(variable: Variable | str, at: int | None) -> tuple[Variable, Codes | int]:
         if at is None:
@@ -67,7 +67,7 @@ def as_dataset(
             and not (gaps and gaps.intersection(map(gap_key, held[at].states)))
         ):
             variable = held[at] if held[at].name == variable else _renamed(held[at], variable)
-        with _blaming(source, at):
+        with blaming(source, at):
             column = source.column(at)
             if isinstance(variable, str):
                 variable, lookup = inferred_variable(
@@ -122,7 +122,7 @@ def evidence_in(
         if at is None or position == skip:
             codes[:, position] = MISSING
             continue
-        with _blaming(table, at):
+        with blaming(table, at):
             column = table.column(at)
         codes[:, position], unknown = _matched(table, column, variable, gap_words(missing))
         faults += [unknown] if unknown else []
@@ -151,7 +151,7 @@ def gap_words(missing: OneOrMore) -> frozenset[str] | None:
     return frozenset(gap_key(spelling(word)) for word in several(missing))
 
 
-def _chosen(
+def chosen_columns(
     variables: OneOrMore, table: Table, names: Names, left_out: set[int], *, allow_absent: bool
 ) -> tuple[list[Variable | str], list[int | None]]:
     """What to encode, and from which columns."""
@@ -191,7 +191,7 @@ def _places(wanted: Sequence[str], columns: Names) -> list[int | None]:
     return places
 
 
-def _bins_by_column(bins: Bins, names: Names) -> tuple[int | None, dict[int, Any]]:
+def bins_by_column(bins: Bins, names: Names) -> tuple[int | None, dict[int, Any]]:
     """The number for all columns, which a mapping may give under None, and those for some."""
     by_name: Mapping[Any, Any] = bins if isinstance(bins, Mapping) else {None: bins}
     default: Any = by_name.get(None)
@@ -234,8 +234,8 @@ def _assembled(
     return Dataset.adopt(variables, codes, counts)
 
 
-def _counts_in(table: Table, at: int) -> Floats:
-    with _blaming(table, at):
+def counts_in(table: Table, at: int) -> Floats:
+    with blaming(table, at):
         column = table.column(at)
     texts = [*(spelling(value).strip() for value in column.values), ""]
     counts: Floats = column.mapped(numbers_in(texts))
@@ -252,7 +252,7 @@ def _renamed(variable: Variable, name: str) -> Variable:
 
 
 @contextmanager
-def _blaming(table: Table, at: int) -> Iterator[None]:
+def blaming(table: Table, at: int) -> Iterator[None]:
     """Complete a fault that was raised as a clause about a column."""
     try:
         yield

@@ -83,7 +83,7 @@ def inferred_variable(
     if isinstance(values, np.ndarray) and len(values) > _MANY_VALUES and not missing:
         own_bins = default_bins if bins is None and not is_categorical else bins
         if own_bins is not None and values.dtype.kind in "iuf":
-            numbers, weights = _as_float64(values), _weights(column, counts)
+            numbers, weights = _as_float64(values), cases_by_value(column, counts)
             held = ~np.isnan(numbers) & (weights >= 0)
             variable = binned_variable(name, own_bins, numbers[held], weights[held])
             return variable, matched_codes(column, variable, None)
@@ -97,7 +97,7 @@ def inferred_variable(
             variable = Variable(name, states)
             return variable, _codes_of(texts, variable.state_names.positions)
     tallies: dict[str, float] = {}
-    for text, weight in zip(texts, _weights(column, counts).tolist(), strict=True):
+    for text, weight in zip(texts, cases_by_value(column, counts).tolist(), strict=True):
         if text and weight >= 0:
             tallies[text] = tallies.get(text, 0.0) + weight
     if not len(column.indices):
@@ -173,7 +173,7 @@ def _codes_of(texts: Sequence[str], codes: dict[str, int]) -> Ints:
     return np.array([codes.get(text, MISSING) for text in texts], np.int64)
 
 
-def _weights(column: Column, counts: Floats | None) -> Floats:
+def cases_by_value(column: Column, counts: Floats | None) -> Floats:
     """The cases that hold each value, or -1 for one that no row holds."""
     indices, size = column.indices, len(column.values)
     if size <= 16 and indices.itemsize == 1:  # far quicker than bincount, which widens them

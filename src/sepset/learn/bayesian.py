@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from sepset.core.cpd import CPD
-from sepset.core.dataset import Dataset
 from sepset.core.packed import Packed, starts_of
+from sepset.core.parted import PartedData
 from sepset.graph import DAG
 from sepset.learn.cases import Cases
 from sepset.learn.em import Climb, climb
@@ -54,7 +54,7 @@ class Rows:
 
 def fit_bayesian(
     like: DAG | BayesianNetwork,
-    data: Dataset,
+    data: PartedData,
     unused: tuple[str, ...],
     prior: BDeu | float,
     effort: Effort,
@@ -62,7 +62,7 @@ def fit_bayesian(
     """`data` has the nodes' columns, in their order."""
     model, dag = (like, like.graph) if isinstance(like, BayesianNetwork) else (None, like)
     assert isinstance(dag, DAG)
-    variables, places = list(data.variables.values()), dag._names.positions
+    variables, places = data.variables, dag._names.positions
     families = [
         [v.name for v in model.cpds[node].variables] if model else [*dag.parents(node), node]
         for node in dag.nodes

@@ -40,10 +40,11 @@ def blankets_of(tables: Packed) -> Blankets:
 
 
 def pseudo_log_likelihood(
-    blankets: Blankets, columns: Columns, counts: Floats, scores: Floats
+    distinct: tuple[Columns, Floats], blankets: Blankets, scores: Floats
 ) -> tuple[float, Floats]:
-    """The total over complete rows, and its gradient by the scores."""
-    columns, pieces = read_only(columns), _pieces(blankets, len(counts), len(scores))
+    """The total over complete rows, by their counts, and its gradient by the scores."""
+    columns, counts = read_only(distinct[0]), distinct[1]
+    pieces = _pieces(blankets, len(counts), len(scores))
 
     def part(rows: range) -> tuple[float, Floats]:
         own, room = np.zeros(len(scores)), _room(blankets)

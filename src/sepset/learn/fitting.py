@@ -61,7 +61,7 @@ def fit(  # type: ignore[misc]
 
     `hidden` gives the variables that have no column, as in `{"Class": 2}`; they are fitted from
     `restarts` random starts. The last four options are those of `read_table`. The result has a
-    `.fit_report`.
+    `.fit_report`. The table may be a Dask DataFrame.
 
     >>> table = {"Rain": ["no", "no", "no", "yes"], "Wet": ["no", "no", "yes", "yes"]}
     >>> fit(DAG("Rain -> Wet"), table, prior=0).cpds["Rain"].values

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from sepset.core.dataset import Dataset
+from sepset.core.parted import PartedData
 from sepset.core.variable import Variable
 from sepset.errors import DataError, IntractableError, SepsetError
 from sepset.graph import FactorGraph, UndirectedGraph
+from sepset.learn.case_rows import CaseRows
 from sepset.learn.cases import Cases
 from sepset.learn.conditionals import blankets_of, pseudo_log_likelihood
 from sepset.learn.information import standard_errors
@@ -32,6 +33,7 @@ from sepset.models.log_linear import LogLinear, interaction_features
 from sepset.models.markov_network import MarkovNetwork
 from sepset.names import ByName, Names
 from sepset.runtime.arrays import Floats
+from sepset.runtime.parts import Whole
 from sepset.runtime.progress import Watch, waiting
 
 Undirected: TypeAlias = UndirectedGraph | FactorGraph | MarkovNetwork
@@ -53,14 +55,18 @@ class Penalty(NamedTuple):
 
 def fit_markov(
     like: Undirected,
-    data: Dataset,
+    data: PartedData,
     unused: tuple[str, ...],
     penalty: Penalty,
     method: str,
     effort: Effort,
 ) -> MarkovNetwork:
     """`data` has the variables' columns, in their order."""
-    variables = list(data.variables.values())
+    if method == "sampling" and not isinstance(data.parts, Whole):
+        raise SepsetError(
+            'The method "sampling" is not a sum over partitions. Use "exact" or "pseudo".'
+        )
+    variables = data.variables
     design = design_of(like, variables)
     cases = Cases(data, design.tables)
     counts = cases.spread_evenly()
@@ -119,11 +125,10 @@ def _solved(problem: Problem, cases: Cases, method: str, effort: Effort, watch: 
         return fit_by_sampling(problem, cases, effort, watch)
     if method == "pseudo":
         if not cases.is_complete:
-            raise DataError(
-                f"Pseudo-likelihood needs complete rows, but {cases.first_gap()} is missing. "
-                'The methods "exact" and "sampling" allow for missing cells.'
-            )
-        pseudo = partial(pseudo_log_likelihood, blankets_of(cases.tables), *cases.distinct)
+            advice = 'The methods "exact" and "sampling" allow for missing cells.'
+            cases.parts.total(CaseRows.require_complete, "Pseudo-likelihood", advice)
+        rows = cases.parts.map(CaseRows.distinct).kept()
+        pseudo = partial(rows.total, pseudo_log_likelihood, blankets_of(cases.tables))
         return problem.solve(pseudo, start, _TOLERANCE * root, most, watch)
     advice = 'To fit without the junction tree, use the method "pseudo" or "sampling".'
     exact = partial(exact_log_likelihood, cases)

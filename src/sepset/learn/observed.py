@@ -14,6 +14,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from sepset.core.dataset import MISSING, Dataset
+from sepset.core.parted import PartedData
 from sepset.errors import DataError
 from sepset.learn.cases import Cases
 from sepset.learn.counts import distinct_rows
@@ -40,17 +41,19 @@ _ADVICE = 'For wide graphs, CRF.fit has the methods "pseudo" and "bp".'
 
 def fit_conditional(
     like: Undirected,
-    data: Dataset,
+    data: PartedData,
     unused: tuple[str, ...],
     penalty: Penalty,
     observed: OneOrMore,
     effort: Effort,
 ) -> Conditional:
     """`data` has the variables' columns, in their order."""
-    variables = list(data.variables.values())
-    places = observed_places(Names(tuple(data.variables), "The model", "variable"), observed)
+    variables = data.variables
+    names = Names(tuple(variable.name for variable in variables), "The model", "variable")
+    places = observed_places(names, observed)
     design = design_of(like, variables)
-    cases, inputs = Cases(data, design.tables), Cases(_inputs(data, places), design.tables)
+    cases = Cases(data, design.tables)
+    inputs = Cases(data._replace(parts=data.parts.map(_inputs, places)), design.tables)
     # An x that no row has is not impossible, so no cell is ruled out.
     problem = problem_of(design, cases.spread_evenly(), cases.unit, *penalty, may_rule_out=False)
     likelihood = partial(conditional_log_likelihood, cases, inputs)

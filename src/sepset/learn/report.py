@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sepset.core.variable import Variable
-from sepset.errors import DataError
+from sepset.errors import DataError, IntractableError
 from sepset.learn.cases import Cases
 from sepset.learn.counts import distinct_rows
 from sepset.learn.saturated import saturated_log_likelihood
@@ -23,6 +24,15 @@ _TRACE = 1e-6  # of a case
 class TableReport(FitReport):
     _cases: Cases
     _scores: Floats  # the log of each cell's potential
+
+    def __post_init__(self) -> None:
+        """Rows on a cluster are asked for the usual figures now, so that it can forget them."""
+        held = [part for part in vars(self).values() if isinstance(part, Cases) and part.is_spread]
+        if not all(cases.is_complete for cases in held):
+            with suppress(IntractableError):
+                _ = self.log_likelihood, self.unseen
+        for cases in held:
+            cases.release()
 
     @cached_property
     def log_likelihood(self) -> float:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from sepset.core.columns import table_of
-from sepset.core.dataset import Dataset
-from sepset.core.encoding import as_dataset, column_names
+from sepset.core.encoding import column_names
+from sepset.core.parted import PartedData, as_parted_data, header_of
 from sepset.core.variable import Variable
 from sepset.engines.request import Request
 from sepset.errors import DataError, ModelError, SepsetError
@@ -32,7 +31,7 @@ class Effort:
 
 def rows_for(
     wanted: Mapping[str, Variable | None], table: object, hidden: Any, **reading: Any
-) -> tuple[Dataset, tuple[str, ...]]:
+) -> tuple[PartedData, tuple[str, ...]]:
     """A column for each wanted variable, in order, and the names of the table's other columns.
 
     Only a variable that is declared hidden may lack a column. Otherwise a slip in a heading would
@@ -43,7 +42,7 @@ def rows_for(
             f"missing={word!r} is a choice of learn_structure. A fit always sums gaps out, and its "
             "missing= lists the words that mean one. Fill or drop the gaps in the table itself."
         )
-    columns, unobserved = column_names(table_of(table)), _hidden(hidden, wanted)
+    columns, unobserved = column_names(header_of(table)), _hidden(hidden, wanted)
     if len(unobserved) == len(wanted):
         raise ModelError("There is nothing to fit: the model has no variable that is observed.")
     used = set()
@@ -58,7 +57,7 @@ def rows_for(
     others = tuple(name for at, name in enumerate(columns.names) if at not in used)
     variables = [unobserved.get(name) or known or name for name, known in wanted.items()]
     ignore = [name for name in others if unobserved]
-    return as_dataset(table, variables, ignore=ignore, allow_absent=True, **reading), others
+    return as_parted_data(table, variables, ignore=ignore, allow_absent=True, **reading), others
 
 
 def _hidden(given: Any, wanted: Mapping[str, Variable | None]) -> dict[str, Variable]:

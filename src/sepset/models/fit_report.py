@@ -6,6 +6,7 @@ The figures are worked out when they are first read, so a fit pays only for thos
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -143,8 +144,9 @@ class FitReport(ABC):
         except IntractableError:
             return [("log-likelihood", "out of exact reach")]
         if not self.missing_cells and self.df > 0 and self.cases / _CASES_A_CELL >= self._cells:
-            test = f"{self.deviance:,.3f} on {count_text(self.df)} df, {_p_text(self.p_value)}"
-            rows.append(("deviance", test))
+            with suppress(IntractableError):  # partitions may hold too many distinct rows
+                test = f"{self.deviance:,.3f} on {count_text(self.df)} df, {_p_text(self.p_value)}"
+                rows.append(("deviance", test))
         return rows
 
     def _gaps(self) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -117,16 +117,20 @@ class Model(Queries[Given, Mapping[str, str]]):
         iterations: int | None = None,
         spacing: int | None = None,
         time_limit: float | None = None,
+        partitions: int | None = None,
     ) -> "Samples":
         """Random cases that agree with the evidence: by default, exact and independent.
 
         "gibbs" and "swendsen_wang" run chains, which warm up for `iterations` sweeps and then
         give a sample every `spacing`. "approximate" does so only if exact sampling is costly.
+        With `partitions`, the same exact rows come as a lazy Dask DataFrame.
         """
         from sepset.core.samples import Samples
-        from sepset.models.sampling import Order, sampled
+        from sepset.models.sampling import Order, sampled, sampled_frame
 
         order = Order(n, method, seed, iterations, spacing, time_limit)
+        if partitions is not None:
+            return cast("Samples", sampled_frame(self, self._evidence(given), order, partitions))
         ((codes, verdict),) = sampled(self, self._evidence(given), order)
         return Samples(self._variables, codes.T, verdict)
 
@@ -151,6 +155,7 @@ class Model(Queries[Given, Mapping[str, str]]):
 
         The target's own column is ignored. A row that is impossible or holds an unknown state is
         an error, or with `on_invalid="blank"` is left blank. `missing` lists words for a gap.
+        A Dask DataFrame gives a lazy one, with its index and a column for each state.
         """
         from sepset.models.prediction import predict
 

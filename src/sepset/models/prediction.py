@@ -1,10 +1,11 @@
 """Asking a model about every row of a table. Each row is evidence, with its own missing cells."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from sepset.core.dataset import MISSING, Codes, Dataset
 from sepset.core.display import columns_text, probability_text
 from sepset.core.encoding import evidence_in
 from sepset.core.packed import Evidence
+from sepset.core.parted import is_parted, parted_table
 from sepset.core.states import UNKNOWN
 from sepset.core.variable import Variable
 from sepset.engines.batch import BatchEngine
@@ -95,7 +97,46 @@ def predict(
     missing: OneOrMore,
     observed: Sequence[int] = (),
 ) -> Prediction:
-    """Every row must have the `observed` variables, on which the model is conditional."""
+    """For a Dask DataFrame, the result is instead a lazy one, of each part's `to_pandas`.
+
+    Every row must have the `observed` variables, on which the model is conditional.
+    """
+    if not is_parted(data):
+        return _predicted(data, model, target, on_invalid, missing, observed)
+    from sepset.runtime.cluster import Job, mapped_frame
+
+    question = portable(model), target, on_invalid, missing, observed
+    empty = _predicted(parted_table(data).header, *question).to_pandas()
+    job = Job((_predicted, question), (Prediction.to_pandas, ()))
+    return cast(Prediction, mapped_frame(data, job, empty))
+
+
+def log_likelihood(
+    model: "Model", data: object, missing: OneOrMore, observed: Sequence[int] = ()
+) -> float:
+    if not is_parted(data):
+        return _log_likelihood(data, model, missing, observed)
+    header, parts = parted_table(data)
+    unused = evidence_in(header, model._variables, skip=None, missing=missing)[2]
+    read = [at for at, name in enumerate(header.names) if name.strip() not in unused]
+    return parts(read).total(_log_likelihood, portable(model), missing, observed)
+
+
+def portable(model: "Model") -> "Model":
+    """The model to send to workers: without its fit's report, which holds the training rows."""
+    bare = copy.copy(model)
+    bare._fit_report = None
+    return bare
+
+
+def _predicted(
+    data: object,
+    model: "Model",
+    target: object,
+    on_invalid: str,
+    missing: OneOrMore,
+    observed: Sequence[int],
+) -> Prediction:
     if on_invalid not in ON_INVALID:
         raise SepsetError(f'on_invalid must be "error" or "blank", not {on_invalid!r}.')
     table, position = table_of(data), model._names.index(target)
@@ -117,8 +158,8 @@ def predict(
     return Prediction(model._variables[position], values, invalid, unused, table.labels)
 
 
-def log_likelihood(
-    model: "Model", data: object, missing: OneOrMore, observed: Sequence[int] = ()
+def _log_likelihood(
+    data: object, model: "Model", missing: OneOrMore, observed: Sequence[int]
 ) -> float:
     table = table_of(data)
     codes, fault, _ = evidence_in(table, model._variables, skip=None, missing=missing)

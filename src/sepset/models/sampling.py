@@ -1,26 +1,32 @@
 """Samples of a model, by any method, drawn all at once or a batch at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sepset.core.dataset import code_type
+from sepset.core.dataset import Dataset, code_type
 from sepset.core.packed import Evidence, Packed
+from sepset.core.variable import Variable
 from sepset.core.warrants import Approximation
 from sepset.engines.estimating.methods import check_options
 from sepset.engines.exact.refusal import suggesting_approximation
 from sepset.engines.sampling.ancestral import Codes
 from sepset.engines.sampling.independent import IndependentDraws, independent_draws
 from sepset.errors import IntractableError, SepsetError
+from sepset.runtime.arrays import Ints
 from sepset.runtime.limits import require_bytes
+from sepset.runtime.parts import require_dask
 from sepset.runtime.progress import Watch, waiting
 
 if TYPE_CHECKING:
     from sepset.engines.sampling.draws import ChainDraws
+    from sepset.models.model import Model
     from sepset.models.queries import Queries
+    from sepset.runtime.cluster import Spread
 
 METHODS = ("exact", "approximate", "gibbs", "swendsen_wang")
 
@@ -62,6 +68,50 @@ def sampled(
                 break
             yield codes[:shown], None
     yield codes[:shown], None if isinstance(draws, IndependentDraws) else draws.verdict()
+
+
+def sampled_parts(
+    model: "Model", evidence: Evidence, order: Order, partitions: object
+) -> tuple["Spread[tuple[range, Dataset]]", list[int]]:
+    """The same rows in parts that Dask draws when it is asked; and the rows that bound them."""
+    _check(order)
+    if not isinstance(partitions, Integral) or isinstance(partitions, bool) or int(partitions) < 1:
+        raise SepsetError(f"partitions must be a whole number of at least 1, not {partitions!r}.")
+    if order.method != "exact":
+        raise SepsetError(
+            'Only method="exact" draws samples in partitions: a Markov chain cannot be divided.'
+        )
+    require_dask()
+    from sepset.runtime.cluster import Spread
+
+    if (draws := _draws(model, evidence, order, Watch(""))) is None:
+        raise model._impossibility(evidence)
+    count = max(1, min(int(partitions), int(order.rows)))
+    bounds = [int(order.rows) * at // count for at in range(count + 1)]
+    spans = Spread.of([range(*ends) for ends in pairwise(bounds)])
+    return spans.map(_drawn, draws, model._variables, model._form.cardinalities), bounds
+
+
+def sampled_frame(model: "Model", evidence: Evidence, order: Order, partitions: object) -> Any:
+    """A lazy Dask DataFrame of categoricals, indexed by row."""
+    parts, bounds = sampled_parts(model, evidence, order, partitions)
+    empty = Dataset(model._variables, []).to_pandas()
+    divisions = (*bounds[:-1], bounds[-1] - 1) if bounds[-1] else None
+    return parts.map(_frame_of).frame(empty, divisions)
+
+
+def _drawn(
+    span: range, draws: IndependentDraws, variables: Sequence[Variable], sizes: Ints
+) -> tuple[range, Dataset]:
+    dtype = np.dtype(code_type(int(sizes.max(initial=1))))
+    require_bytes(len(span) * len(sizes) * dtype.itemsize, "Holding the samples")
+    codes = np.zeros((len(sizes), len(span)), dtype)
+    draws.starting_at(span.start).fill(codes, Watch(""))
+    return span, Dataset.adopt(variables, codes[: len(variables)].T)
+
+
+def _frame_of(part: tuple[range, Dataset]) -> Any:
+    return part[1].to_pandas().set_axis(part[0])
 
 
 def _draws(

@@ -26,7 +26,7 @@ _chosen: ContextVar[Limits | None] = ContextVar("sepset_limits", default=None)
 
 def current_limits() -> Limits:
     """The limits in force in this thread."""
-    return _chosen.get() or _default_limits()
+    return _chosen.get() or default_limits()
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def bytes_text(size: float) -> str:
 
 
 @cache
-def _default_limits() -> Limits:
+def default_limits() -> Limits:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return Limits(cores or 1, _usable_memory() // 2, progress=True)
 

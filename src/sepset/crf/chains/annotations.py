@@ -5,7 +5,6 @@ Training data and the constraints on decoding are both of this kind.
 
 from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
-from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -37,21 +36,18 @@ def unconstrained(tokens: int, labels: int) -> Annotations:
     return Annotations(np.full(tokens, labels), _sets(labels, []))
 
 
-def learn_labels(given: Any, bounds: Ints) -> tuple[Annotations, tuple[Label, ...]]:
-    """The annotations, and the labels that they name, sorted."""
-    numbers, kinds = _distinct(given, bounds, "y")
-    found = set(chain.from_iterable(kind or () for kind in kinds))
-    if not found:
+def learned_labels(marks: set[Label]) -> tuple[Label, ...]:
+    """The labels that training data names, sorted. None is among the marks if a token has none."""
+    if not (found := marks - {None}):
         raise DataError("No token has a label, so there is nothing to learn from.")
-    if found == {1} and None in kinds:
+    if marks == {1, None}:
         raise DataError("The only label is 1, as -1 marks a token with no label. Use 0 and 1.")
-    labels = sorted_labels(found)
-    return _annotations(numbers, kinds, {label: at for at, label in enumerate(labels)}), labels
+    return sorted_labels(found)
 
 
 def look_up_labels(given: Any, bounds: Ints, labels: Sequence[Label], name: str) -> Annotations:
     """A label that the model lacks is impossible in `y`, and a mistake among constraints."""
-    numbers, kinds = _distinct(given, bounds, name)
+    numbers, kinds = distinct_marks(given, bounds, name)
     names = label_names(labels)
     positions = {}
     for row, kind in enumerate(kinds):
@@ -63,7 +59,7 @@ def look_up_labels(given: Any, bounds: Ints, labels: Sequence[Label], name: str)
             except EvidenceError as miss:
                 token = int(np.argmax(numbers == row))
                 raise EvidenceError(f"{place(bounds, token, name)}: {miss}") from None
-    return _annotations(numbers, kinds, positions, len(labels))
+    return annotations_of(numbers, kinds, positions, len(labels))
 
 
 def label_names(labels: Sequence[Label]) -> Names:
@@ -93,7 +89,7 @@ def label_of(given: object) -> Label:
     raise DataError(f"a label must be text or an integer, not {given!r}.")
 
 
-def _distinct(given: Any, bounds: Ints, name: str) -> tuple[Ints, list[list[Label] | None]]:
+def distinct_marks(given: Any, bounds: Ints, name: str) -> tuple[Ints, list[list[Label] | None]]:
     """Each token's number among the distinct annotations, and the labels that each allows."""
     sentences, lengths = listed(given, name), np.diff(bounds).tolist()
     if len(sentences) != len(lengths):
@@ -131,7 +127,7 @@ def _hashable(mark: Any) -> Any:
     return None if isinstance(mark, float) and mark != mark else mark
 
 
-def _annotations(
+def annotations_of(
     numbers: Ints, kinds: list[list[Label] | None], positions: dict[Label, Any], count: int = 0
 ) -> Annotations:
     count = count or len(positions)

@@ -57,15 +57,24 @@ def state_features(tokens: Tokens, count: int, known: Annotations, *, all_pairs:
         _BYTES_A_WEIGHT * weights + 4 * labels * len(known.choices) + 8 * total + 12 * valued,
         f"Training {weights:,} weights for {labels:,} labels",
     )
-    order = np.argsort(-np.diff(found.starts) * is_dense(counts, labels), kind="stable")
+    order = dense_first(tokens, found, counts, sizes, known)
     sizes, counts = sizes[order], counts[order]
-    _transpose(tokens, ranks(order, count), sizes, found)
     if all_pairs:
         chosen = np.tile(np.arange(labels, dtype=np.uint32), count)
     else:
         chosen = np.empty(weights, np.uint32)
         _list_labels(found, known, np.zeros(labels, bool), counts, chosen)
     return Features(order, found, sizes, counts, chosen)
+
+
+def dense_first(
+    tokens: Tokens, found: Occurrences, counts: Ints, sizes: Floats, known: Annotations
+) -> Ints:
+    """Renumber the attributes, in place, so that those with many weights lead. Gives the order."""
+    is_wide = is_dense(counts, known.sets.shape[1])
+    order = np.argsort(-np.diff(found.starts) * is_wide, kind="stable")
+    _transpose(tokens, ranks(order, len(order)), sizes[order], found)
+    return order
 
 
 def seen_transitions(known: Annotations, bounds: Ints) -> Floats:

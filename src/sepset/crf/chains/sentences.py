@@ -18,12 +18,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sepset.crf.bags import BAG_USES
 from sepset.crf.chains.vocabulary import Indices, Vocabulary
 from sepset.crf.templates import Template
 from sepset.errors import DataError
 from sepset.names import first_repeat
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.limits import require_bytes
+from sepset.runtime.parts import refuse_dask
 
 LARGEST = 1e100
 """Of a value or a weight. No sum of their products can then overflow."""
@@ -44,6 +46,7 @@ def listed(given: Any, what: str) -> list[Any]:
     """The items of anything that holds one thing for each sentence or token."""
     if type(given) is list:
         return given
+    refuse_dask(given, BAG_USES)
     is_frame = hasattr(given, "columns")  # whose items would be its column names
     if (
         is_frame

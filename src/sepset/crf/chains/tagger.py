@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from sepset.crf.bags import examples_in
 from sepset.crf.chains import matrices, sentences
 from sepset.crf.chains.annotations import Label, label_names, look_up_labels, unconstrained
 from sepset.crf.chains.decoding import Decoder, forbidden_table
@@ -84,7 +85,7 @@ class ChainCRF:
     def fit(
         cls,
         X: Sentences,
-        y: Marks,
+        y: Marks | None = None,
         *,
         l2: float = 1.0,
         l1: float = 0.0,
@@ -99,13 +100,14 @@ class ChainCRF:
 
         Only pairs seen in training get weights, unless `all_states` or `all_transitions`. It has
         converged once ten iterations gain less than `tolerance` of the objective. With a
-        `template`, each token is a row of columns, here and in every question.
+        `template`, each token is a row of columns, here and in every question. X may be a Dask
+        Bag of pairs (sentence, labels), with no y.
         """
         settings = Settings(l2, l1, all_states, all_transitions, tolerance, iterations, time_limit)
-        given = sentences.listed(X, "X")
         if template is not None and not isinstance(template, Template):
             template = Template(str(template))
-        return cls.adopt(*trained(given, y, settings.checked(), template), template)
+        weights, training, _ = trained(examples_in(X, y), settings.checked(), template)
+        return cls.adopt(weights, training, template)
 
     @property
     def labels(self) -> tuple[Label, ...]:

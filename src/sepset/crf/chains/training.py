@@ -6,17 +6,16 @@ directions in which only the penalty bends. Dividing by the counts' square roots
 than either, so the optimiser works on weights in those units.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sepset.crf.chains import matrices, sentences
-from sepset.crf.chains.annotations import Annotations, learn_labels
-from sepset.crf.chains.features import Features, seen_transitions, state_features
-from sepset.crf.chains.likelihood import Likelihood
-from sepset.crf.chains.sentences import LARGEST, Tokens
+from sepset.crf.bags import Examples
+from sepset.crf.chains.corpus import USUAL_SPREAD, Corpus, Outline, read_corpus
+from sepset.crf.chains.sentences import LARGEST
+from sepset.crf.chains.shares import FEWEST_PASSES, Share
 from sepset.crf.chains.warm_start import Ascent, is_worthwhile
-from sepset.crf.chains.weights import Weights, arranged, picked
+from sepset.crf.chains.weights import Weights, arranged
 from sepset.crf.templates import Template
 from sepset.engines.request import Request
 from sepset.errors import DataError, SepsetError
@@ -24,13 +23,12 @@ from sepset.learn.optimiser import minimize
 from sepset.learn.priors import amount
 from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.parts import Parts, Whole
 from sepset.runtime.progress import waiting
 
 _BEND = 0.1  # about what one occurrence of a feature adds to half the second derivative
 _FLAT = 1e-5  # a gradient this short has converged, whatever the tolerance
-_FEWEST_PASSES = 10
 _MEMORY = 6
-_USUAL_SPREAD = 1e3  # of an attribute's greatest value over its typical one
 
 
 class Settings(NamedTuple):
@@ -65,60 +63,45 @@ class Objective:
     """The smooth part of the objective. A point times `units` is the state weights, and then those
     of the `moves`."""
 
-    def __init__(
-        self, tokens: Tokens, known: Annotations, features: Features, settings: Settings
-    ) -> None:
-        self.likelihood, self._l2 = Likelihood(tokens, known, features), settings.l2
-        expect_work(_FEWEST_PASSES * self.likelihood.work)
-        follows = seen_transitions(known, tokens.bounds)
+    def __init__(self, corpus: Corpus, settings: Settings) -> None:
+        whole, self._l2 = corpus.catalogue, settings.l2
+        self.shares = corpus.parts.map(Share, whole).kept()
+        occurrences, follows, logs, values = self.shares.total(Share.statistics)
         self.moves: Flags = (follows > 0) | bool(settings.all_transitions)
         ones = np.ones(int(self.moves.sum()))
-        counts = np.append(self.likelihood.occurrences(), follows[self.moves])
-        typical = _typical_values(tokens, features.sizes)
-        self.spreads = features.sizes / np.maximum(1, typical)
-        bend = _BEND * np.append(np.repeat(typical, features.counts), ones) ** 2
+        counts = np.append(occurrences, follows[self.moves])
+        # An attribute's geometric mean size, which a few huge or tiny values do not sway.
+        typical = np.maximum(np.exp(logs / np.maximum(1, values)), 1e-30)
+        self.spreads = whole.sizes / np.maximum(1, typical)
+        bend = _BEND * np.append(np.repeat(typical, whole.counts), ones) ** 2
         penalty = settings.l2 + settings.l1**2
         self.units = (penalty + bend) ** -0.25 * (penalty + bend * np.maximum(1, counts)) ** -0.25
-        self._sizes = np.append(np.repeat(features.sizes, features.counts), ones)
+        self._sizes = np.append(np.repeat(whole.sizes, whole.counts), ones)
+        self._states = len(whole.labels)
+        expect_work(FEWEST_PASSES * len(self.units))
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        states, gradient = self.likelihood.table.values, np.empty(len(point))
-        count = len(states)
-        np.multiply(point[:count], self.units[:count], out=states)
-        loss, by_move = self.likelihood.evaluate(self.transitions(point), gradient[:count])
-        gradient[count:] = by_move[self.moves]
+        states = point[: self._states] * self.units[: self._states]
+        loss, by_state, by_move = self.shares.total(Share.loss, states, self.transitions(point))
+        gradient = np.append(by_state, by_move[self.moves])
         return loss + _penalise(point, self.units, self._sizes, self._l2, gradient), gradient
 
     def transitions(self, point: Floats) -> Floats:
-        table, first = np.zeros(self.moves.shape), len(self.likelihood.table.values)
-        table[self.moves] = point[first:] * self.units[first:]
+        table = np.zeros(self.moves.shape)
+        table[self.moves] = point[self._states :] * self.units[self._states :]
         return table
 
 
 def trained(
-    given: list[Any], y: Any, settings: Settings, template: Template | None
-) -> tuple[Weights, Training]:
+    examples: Parts[Examples], settings: Settings, template: Template | None
+) -> tuple[Weights, Training, Outline]:
     with waiting("Reading the sentences", settings.time_limit) as watch:
-        columns = None
-        if template is None and matrices.has_matrices(given):
-            tokens, names, columns = matrices.learn_columns(given)
-        else:
-            tokens, names = sentences.learn_names(given, template)
-        if not tokens.bounds[-1]:
-            raise DataError("X has no tokens, so there is nothing to learn from.")
-        known, labels = learn_labels(y, tokens.bounds)
-        features = state_features(tokens, len(names), known, all_pairs=bool(settings.all_states))
-        objective = Objective(tokens, known, features, settings)
-    start = np.zeros(len(objective.units))
-    if settings.l2 and is_worthwhile(tokens, known, objective.moves):
-        with waiting("Training", watch.seconds_left) as warming:
-            ascent = Ascent(
-                tokens, known, objective.likelihood, objective.moves, settings.l2, settings.l1
-            )
-            start = ascent.run(settings.tolerance, settings.iterations, warming) / objective.units
-            del ascent
+        corpus = read_corpus(examples, template, all_pairs=bool(settings.all_states))
+        objective, (outline, labels, whole) = Objective(corpus, settings), corpus[1:]
+        del corpus
+    start = _start(objective, settings, watch.seconds_left)
     # One huge value puts a cliff in the objective, along which progress is slow but not over.
-    spread = max(1.0, objective.spreads.max(initial=0) / _USUAL_SPREAD)
+    spread = max(1.0, objective.spreads.max(initial=0) / USUAL_SPREAD)
     found = minimize(
         objective,
         start,
@@ -131,37 +114,36 @@ def trained(
         activity="Training",
     )
     stuck = not (found.converged or watch.expired) and found.iterations < min(
-        settings.iterations, _FEWEST_PASSES
+        settings.iterations, FEWEST_PASSES
     )
     if stuck and spread > 1:
         worst = int(objective.spreads.argmax())
         raise DataError(
-            f"Training cannot converge: the attribute {names[features.order[worst]]!r} has a value "
-            f"of size {features.sizes[worst]:g}, far beyond its others. Clip it, or use its log."
+            f"Training cannot converge: the attribute {whole.names[worst]!r} has a value "
+            f"of size {whole.sizes[worst]:g}, far beyond its others. Clip it, or use its log."
         )
     transitions, values = objective.transitions(found.point), found.point * objective.units
-    del objective, tokens, start
-    owners = np.repeat(np.arange(len(names)), features.counts)
-    pairs = np.stack([owners, features.labels], axis=1)
-    attributes = picked(names, features.order)
-    weights = Weights(labels, attributes, pairs, values[: len(pairs)], transitions, columns)
+    del objective, start
+    pairs = np.stack([np.repeat(np.arange(len(whole.names)), whole.counts), whole.labels], axis=1)
+    states = values[: len(pairs)]
+    weights = Weights(labels, whole.names, pairs, states, transitions, outline.columns)
     record = float(found.value), bool(found.converged), found.iterations, len(values)
-    return arranged(weights), Training(*record, settings.l2, settings.l1)
+    return arranged(weights), Training(*record, settings.l2, settings.l1), outline
 
 
-def _typical_values(tokens: Tokens, sizes: Floats) -> Floats:
-    """Each attribute's geometric mean size, which a few huge or tiny values do not sway."""
-    count = len(sizes)
-    if not len(tokens.values):
-        return np.ones(count)
-    present = tokens.values != 0
-    owners, values = tokens.attributes[present], np.abs(tokens.values[present])
-    floors = np.zeros(count)
-    np.maximum.at(floors, owners, np.minimum(values, 1) / _USUAL_SPREAD)
-    logs = np.log(np.maximum(values, floors[owners]))
-    means = np.bincount(owners, logs, count) / np.maximum(1, np.bincount(owners, minlength=count))
-    typical: Floats = np.maximum(np.exp(means), 1e-30)
-    return typical
+def _start(objective: Objective, settings: Settings, seconds: float) -> Floats:
+    """The warm start visits sentences one after another, so it needs them all in this process."""
+    if not isinstance(objective.shares, Whole):
+        return np.zeros(len(objective.units))
+    share, moves = objective.shares.part, objective.moves
+    tokens, known = share.tokens, share.known
+    if not (settings.l2 and is_worthwhile(tokens, known, moves)):
+        return np.zeros(len(objective.units))
+    with waiting("Training", seconds) as watch:
+        ascent = Ascent(
+            share.tokens, share.known, share.likelihood, moves, settings.l2, settings.l1
+        )
+        return ascent.run(settings.tolerance, settings.iterations, watch) / objective.units
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from sepset.core.packed import UNOBSERVED
 from sepset.core.pairwise import stretches
+from sepset.crf.bags import BAG_USES
 from sepset.crf.chains.sentences import LARGEST
 from sepset.errors import DataError, IntractableError, ModelError
 from sepset.models.array_model import numbers
@@ -16,6 +17,7 @@ from sepset.models.grid_mrf import Offset, _by_offset
 from sepset.models.pairwise_mrf import _checked_edges
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.limits import require_bytes
+from sepset.runtime.parts import refuse_dask
 
 Matrix: TypeAlias = Any
 """A row of float features for each node or edge: dense, or SciPy's compressed rows."""
@@ -56,6 +58,7 @@ def blaming(number: int) -> Iterator[None]:
 
 
 def listed(given: Any, what: str) -> list[Any]:
+    refuse_dask(given, BAG_USES)
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise DataError(f"The {what} must be a list, with an item for each example.")
     return list(given)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from sepset.core.pair_costs import Potts
 from sepset.core.pairwise import Labels, stretches
+from sepset.crf.bags import examples_in
 from sepset.crf.chains.sentences import LARGEST
 from sepset.crf.graphs.examples import (
     Example,
@@ -70,7 +71,7 @@ class CRF:
     def fit(
         cls,
         graphs: Iterable[Graph],
-        labels: Iterable[ArrayLike],
+        labels: Iterable[ArrayLike] | None = None,
         *,
         l2: float = 1.0,
         l1: float = 0.0,
@@ -86,10 +87,10 @@ class CRF:
         Labels count from 0, and -1 leaves a node unlabelled. `method` may be "pseudo" or "bp" for
         graphs that are too wide for "exact". `pairs` is "full", "symmetric", or "potts" for one
         weight of at least 0 an edge feature. It has converged once ten iterations gain less than
-        `tolerance` of the objective.
+        `tolerance` of the objective. `graphs` may be a Dask Bag of pairs (graph, labels), alone.
         """
         settings = Settings(l2, l1, method, pairs, label_count, tolerance, iterations, time_limit)
-        unary, pair, training = trained(graphs, labels, settings.checked())
+        unary, pair, training = trained(examples_in(graphs, labels), settings.checked())
         crf = cls(unary, pair)
         crf.training = training
         return crf

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.core.parted import is_parted
 from sepset.engines.request import Request
 from sepset.errors import SepsetError
 from sepset.graph import DAG
@@ -16,6 +17,7 @@ from sepset.learn.priors import amount
 from sepset.learn.structure.completion import completed
 from sepset.learn.structure.found import Conflict, LearnedCPDAG, LearnedDAG, LearnedUndirectedGraph
 from sepset.learn.structure.neighbourhoods import sparse_network, usual_penalty
+from sepset.learn.structure.parted_trees import tree_of_parts
 from sepset.learn.structure.preparation import Prepared, prepared, rules_of, whole_number
 from sepset.learn.structure.scores import Score, score_named
 from sepset.learn.structure.search import ATTEMPTS, search
@@ -64,7 +66,7 @@ def learn_structure(
 
     Every row is used, unless `missing` is "drop"; "state" makes a gap one more state. Its other
     words, and the options after it, are those of `read_table`. The graph has `.notes` and
-    `.converged`.
+    `.converged`. "tree" also takes a Dask DataFrame.
 
     >>> learn_structure({"Rain": [0, 1] * 10, "Wet": [0, 1] * 10}, required="Rain -> Wet")
     DAG('Rain -> Wet')
@@ -82,13 +84,27 @@ def learn_structure(
     reading = {"counts": counts, "bins": bins, "ignore": ignore, "categorical": categorical}
     learner: Any = {"search": _by_search, "tree": _tree, "pc": _by_tests, "markov": _markov}[method]
     with waiting("Learning the structure", time_limit) as watch:
-        rows = prepared(data, None, missing, **reading)
+        if is_parted(data):
+            require_tree(method)
+            rows = tree_of_parts(data, root, missing, **reading)
+            if isinstance(rows, LearnedDAG):
+                return rows
+        else:
+            rows = prepared(data, None, missing, **reading)
         graph: LearnedDAG | LearnedCPDAG | LearnedUndirectedGraph = learner(rows, watch, **own)
         if watch.expired:
             graph.converged = False
             rows.notes.append("The time ran out, so this is the graph as it then stood.")
     graph.notes = tuple(rows.notes)
     return graph
+
+
+def require_tree(method: str) -> None:
+    if method != "tree":
+        raise SepsetError(
+            f'Only method="tree" learns from a table in partitions. For "{method}", take a sample '
+            "that fits on one machine."
+        )
 
 
 def _by_search(

@@ -57,13 +57,7 @@ def split_missing(missing: OneOrMore) -> tuple[str, tuple[Any, ...] | None]:
 def prepared(table: object, columns: OneOrMore, missing: OneOrMore, **reading: Any) -> Prepared:
     policy, words = split_missing(missing)
     data = as_dataset(table, columns, missing=words, **reading)
-    if not data.variables:
-        raise DataError("The table has no columns to learn from.")
-    if columns is None and len(data.variables) > MOST_VARIABLES:
-        raise IntractableError(
-            f"The table has {len(data.variables):,} columns, and structure is learned for at most "
-            f"{MOST_VARIABLES:,}."
-        )
+    require_columns(len(data.variables), is_limited=columns is None)
     names, weights = sorted(data.variables), weights_of(data)
     codes = [data.codes[:, data._names.index(name)] for name in names]
     states = [data.variables[name].cardinality for name in names]
@@ -73,16 +67,34 @@ def prepared(table: object, columns: OneOrMore, missing: OneOrMore, **reading: A
         for at in gappy:
             codes[at] = np.where(codes[at] < 0, np.int32(states[at]), codes[at])
             states[at] += 1
-        notes.append(f"A gap counted as one more state, in {listing([names[at] for at in gappy])}.")
+        notes.append(state_note([names[at] for at in gappy]))
     elif gaps and policy == "drop":
         whole = data.codes.min(axis=1) >= 0
         weights = weights * whole
         if weights.sum() < 1:
             raise DataError('Every row has a missing cell, so missing="drop" leaves nothing.')
-        notes.append(f"{(~whole).sum():,} of {len(data):,} rows had a gap, and were left out.")
+        notes.append(dropped_note(int((~whole).sum()), len(data)))
     known = Names(tuple(names), "The table", "column", DataError)
     tally = tally_of(codes, states, weights)
     return Prepared(data, known, tally, notes, gaps if policy == "em" else 0)
+
+
+def require_columns(count: int, *, is_limited: bool = True) -> None:
+    if not count:
+        raise DataError("The table has no columns to learn from.")
+    if is_limited and count > MOST_VARIABLES:
+        raise IntractableError(
+            f"The table has {count:,} columns, and structure is learned for at most "
+            f"{MOST_VARIABLES:,}."
+        )
+
+
+def state_note(gappy: list[str]) -> str:
+    return f"A gap counted as one more state, in {listing(gappy)}."
+
+
+def dropped_note(dropped: int, rows: int) -> str:
+    return f"{dropped:,} of {rows:,} rows had a gap, and were left out."
 
 
 def rules_of(rows: Prepared, required: Edges, forbidden: Edges, max_parents: object) -> Rules:

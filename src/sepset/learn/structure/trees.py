@@ -18,9 +18,20 @@ def mutual_information(tally: Tally) -> Floats:
     return information
 
 
+def information_in(counts: Floats) -> float:
+    """The same of one pair, from its table of counts."""
+    shares = counts / counts.sum()
+    apart, seen = np.outer(shares.sum(axis=1), shares.sum(axis=0)), shares > 0
+    return max(0.0, float((shares[seen] * np.log(shares[seen] / apart[seen])).sum().round(12)))
+
+
 def best_tree(tally: Tally, root: int) -> Flags:
+    return spanning_tree(mutual_information(tally), root)
+
+
+def spanning_tree(information: Floats, root: int) -> Flags:
     """`arcs[child, parent]`, grown from the root by Prim's algorithm."""
-    size, information = tally.size, mutual_information(tally)
+    size = len(information)
     arcs, outside = np.zeros((size, size), bool), np.arange(size) != root
     strongest, partners = information[root].copy(), np.full(size, root)
     for _ in range(size - 1):

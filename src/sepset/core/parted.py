@@ -1,0 +1,189 @@
+"""Tables in parts: a Dask DataFrame, or files that workers read. Any other table is one part.
+
+States that are not declared take a pass of their own, in which each part reports its values.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.core import census
+from sepset.core.bins import binned_variable
+from sepset.core.columns import Column, Table, column_of, table_of
+from sepset.core.dataset import MISSING, Dataset, code_type, empty_codes
+from sepset.core.encoding import (
+    Bins,
+    as_dataset,
+    bins_by_column,
+    blaming,
+    chosen_columns,
+    column_names,
+    counts_in,
+    gap_words,
+)
+from sepset.core.states import inferred_variable, spelling
+from sepset.core.variable import Variable
+from sepset.errors import DataError
+from sepset.names import OneOrMore
+from sepset.runtime.parts import Parts, Whole, is_dask
+
+_Codes = dict[int, tuple[Variable, dict[str, int]]]  # by column: its variable, each text's code
+
+
+class PartedTable(NamedTuple):
+    header: Table  # the columns' names, and no rows
+    parts: Callable[[Sequence[int]], Parts[Table]]  # of which only these columns will be read
+
+
+class PartedData(NamedTuple):
+    """Datasets that all have these variables."""
+
+    variables: tuple[Variable, ...]
+    parts: Parts[Dataset]
+
+    @classmethod
+    def whole(cls, data: Dataset) -> "PartedData":
+        return cls(tuple(data.variables.values()), Whole(data))
+
+    def empty(self) -> Dataset:
+        return Dataset.adopt(self.variables, empty_codes(0, [1] * len(self.variables)))
+
+
+def is_parted(table: object) -> bool:
+    return isinstance(table, PartedTable | PartedData) or is_dask(table)
+
+
+def parted_table(table: Any) -> PartedTable:
+    """The parts of a table that `is_parted`."""
+    if isinstance(table, PartedTable):
+        return table
+    if isinstance(table, PartedData):
+        return PartedTable(table_of(table.empty()), lambda _: table.parts.map(table_of))
+    if not (hasattr(table, "columns") and hasattr(table, "map_partitions")):
+        raise DataError(f"A table is a Dask DataFrame, not a Dask {type(table).__name__}.")
+    from sepset.runtime.cluster import Spread
+
+    header = table_of(table._meta)
+    column_names(header)
+
+    def parts(places: Sequence[int]) -> Parts[Table]:
+        kept = sorted(set(places))
+        narrow = table[[table.columns[at] for at in kept]].simplify()
+        # Optimising would join partitions, and then a fault would name the wrong one.
+        frames: Parts[Any] = Spread(narrow.to_delayed(optimize_graph=False))
+        return frames.map(_table_of_partition, header.names, kept)
+
+    return PartedTable(header, parts)
+
+
+def header_of(table: object) -> Table:
+    """Something that has the table's column names."""
+    return parted_table(table).header if is_parted(table) else table_of(table)
+
+
+def as_parted_data(table: object, variables: OneOrMore = None, **reading: Any) -> PartedData:
+    """`as_dataset`, for a table in any number of parts."""
+    if not is_parted(table):
+        return PartedData.whole(as_dataset(table, variables, **reading))
+    if isinstance(table, PartedData):
+        own = tuple(as_dataset(table.empty(), variables, **reading).variables.values())
+        return PartedData(own, table.parts.map(_encoded, own, {}, reading))
+    return _inferred(parted_table(table), variables, **reading)
+
+
+def _inferred(
+    table: PartedTable,
+    variables: OneOrMore,
+    *,
+    missing: OneOrMore = None,
+    counts: Any = None,
+    bins: Bins = None,
+    ignore: OneOrMore = None,
+    categorical: OneOrMore = None,
+    allow_absent: bool = False,
+) -> PartedData:
+    header, names = table.header, column_names(table.header)
+    if not (counts is None or isinstance(counts, str | Integral | Variable)):
+        raise DataError("For a table in partitions, counts must be the name of a column.")
+    counted = [] if counts is None else [names.index(counts)]
+    left_out, exempt = {*names.indices(ignore), *counted}, names.indices(categorical)
+    wanted, places = chosen_columns(variables, header, names, left_out, allow_absent=allow_absent)
+    default_bins, own_bins = bins_by_column(bins, names)
+    for position, (name, at) in enumerate(zip(wanted, places, strict=True)):
+        if isinstance(name, str) and at in own_bins and isinstance(own_bins[at], Iterable):
+            wanted[position] = binned_variable(name, own_bins[at], np.empty(0), np.empty(0))
+    unknown = {
+        at: v for v, at in zip(wanted, places, strict=True) if isinstance(v, str) and at is not None
+    }
+    codes: _Codes = {}
+    if unknown:
+        found = table.parts([*unknown, *counted]).fold(_census, _merged, list(unknown), counted)
+        for (at, name), values in zip(unknown.items(), found, strict=True):
+            with blaming(header, at):
+                if values.cases is None:
+                    raise DataError(
+                        f"has over {census.MOST_VALUES:,} different values, too many to gather "
+                        "from the partitions: list its cuts in bins= (--bins), or leave it out"
+                    )
+                column, cases = values.column()
+                variable, lookup = inferred_variable(
+                    name,
+                    column,
+                    cases,
+                    missing=gap_words(missing),
+                    bins=own_bins.get(at),
+                    default_bins=default_bins,
+                    is_categorical=at in exempt,
+                )
+            codes[at] = variable, dict(zip(values.cases, lookup.tolist(), strict=True))
+    own = tuple(
+        v if isinstance(v, Variable) else codes[at or 0][0]
+        for v, at in zip(wanted, places, strict=True)
+    )
+    cuts = {names.names[at]: given for at, given in own_bins.items() if at not in codes}
+    reading = {"missing": missing, "counts": counts, "ignore": ignore, "bins": cuts}
+    read = table.parts([*(at for at in places if at is not None), *counted])
+    return PartedData(own, read.map(_encoded, own, codes, reading | {"allow_absent": allow_absent}))
+
+
+def _table_of_partition(frame: Any, names: Sequence[str], kept: list[int]) -> Table:
+    blank = Column((), np.full(len(frame), MISSING, np.int8))
+
+    def column(at: int) -> Column:
+        return column_of(frame.iloc[:, kept.index(at)]) if at in kept else blank
+
+    return Table(names, len(frame), column, labels=frame.index)
+
+
+def _census(table: Table, places: list[int], counted: list[int]) -> list[census.Census]:
+    counts, found = counts_in(table, *counted) if counted else None, []
+    for at in places:
+        with blaming(table, at):
+            found.append(census.census_of(table.column(at), counts))
+    return found
+
+
+def _merged(one: list[census.Census], other: list[census.Census]) -> list[census.Census]:
+    return list(map(census.merged, one, other))
+
+
+def _encoded(
+    table: Table | Dataset, variables: Sequence[Variable], codes: _Codes, reading: dict[str, Any]
+) -> Dataset:
+    source = table_of(table)
+
+    def column(at: int) -> Column:
+        given = source.column(at)
+        if at not in codes:
+            return given
+        variable, known = codes[at]
+        try:
+            lookup = [known[spelling(value)] for value in given.values]
+        except KeyError as text:
+            raise DataError(f"holds {text}, and did not when it was first read") from None
+        own = given.mapped(np.array([*lookup, MISSING], code_type(variable.cardinality)))
+        return Column(variable.states, own, is_declared=True)
+
+    return as_dataset(source._replace(column=column) if codes else table, variables, **reading)

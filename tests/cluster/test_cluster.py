@@ -1,0 +1,266 @@
+"""Work on a cluster of processes gives what one machine gives. One file, so one cluster."""
+
+import pickle
+
+import numpy as np
+import pytest
+from clusters import local_cluster
+
+import sepset as ss
+
+pd = pytest.importorskip("pandas")
+dask = pytest.importorskip("dask")
+dd = pytest.importorskip("dask.dataframe")
+db = pytest.importorskip("dask.bag")
+
+STUDENT = ss.examples.student()
+RING = ss.UndirectedGraph("Difficulty -- Grade -- Letter -- SAT -- Difficulty")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client(tmp_path_factory):
+    with local_cluster(tmp_path_factory.mktemp("workers")) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return STUDENT.sample(600, seed=1).to_pandas().astype("str")
+
+
+@pytest.fixture(scope="module")
+def gappy(whole):
+    return whole.mask(np.random.default_rng(0).random(whole.shape) < 0.15)
+
+
+def spread(frame, partitions=5):
+    return dd.from_pandas(frame, npartitions=partitions)
+
+
+def as_partitions(*frames):
+    """Each frame as it is, whatever its types."""
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = [dask.delayed(frame) for frame in frames]
+        return dd.from_delayed(parts, meta=frames[0].iloc[:0], verify_meta=False)
+
+
+def assert_close(one, other, tolerance=1e-7):
+    assert list(one.variables.values()) == list(other.variables.values())
+    for own, others in zip(one.factors, other.factors, strict=True):
+        assert own.values == pytest.approx(others.values, rel=tolerance, abs=tolerance)
+
+
+def test_counts_are_exactly_those_of_one_machine(whole):
+    for structure in (STUDENT, STUDENT.graph):
+        there, here = (ss.fit(structure, t, prior=0) for t in (spread(whole), whole))
+        assert there == here
+        assert repr(there.fit_report) == repr(here.fit_report)
+    assert there.cpds["Difficulty"]["easy"] == (whole["Difficulty"] == "easy").mean()
+    assert there.fit_report.pearson == pytest.approx(here.fit_report.pearson)
+
+
+def test_states_are_inferred_over_all_the_partitions():
+    parts = [
+        pd.DataFrame({"n": [10, 9, 9], "word": ["Yes", "no", "no"], "k": [1, 2, 0]}),
+        pd.DataFrame({"n": [], "word": [], "k": []}),
+        pd.DataFrame({"n": [9.0, None, 2.0], "word": [None, None, None], "k": [1, 1, 3]}),
+        pd.DataFrame({"n": [10, 10, 10], "word": ["yes", "yes", "maybe"], "k": [1, 1, 1]}),
+    ]
+    for options in ({}, {"counts": "k"}, {"bins": {"n": 2}}, {"bins": {"n": [9.5]}}):
+        there = ss.fit(ss.DAG("n -> word"), as_partitions(*parts), **options)
+        assert_close(there, ss.fit(ss.DAG("n -> word"), pd.concat(parts), **options))
+        assert there.variables["word"].states == ("maybe", "no", "yes")
+        assert "bins" in options or there.variables["n"].states == ("2", "9", "10")
+
+
+def test_categories_keep_their_order_whether_known_or_not():
+    size = pd.Categorical(["small", "large", "small"], ["small", "medium", "large"])
+    known = ss.fit(ss.DAG("size"), spread(pd.DataFrame({"size": size}), 2), prior=0)
+    assert known.variables["size"].states == ("small", "medium", "large")
+    unknown = spread(pd.DataFrame({"size": list("cbca")}), 2).astype("category")
+    assert not unknown["size"].cat.known
+    assert ss.fit(ss.DAG("size"), unknown) == ss.fit(ss.DAG("size"), unknown.compute())
+
+
+def test_a_word_for_a_gap_in_one_partition_is_asked_about():
+    frame = pd.DataFrame({"a": ["x", "y", "x", "x", "y", "NA"]})
+    with pytest.raises(ss.DataError, match="The column a holds 'NA'"):
+        ss.fit(ss.DAG("a"), spread(frame, 3))
+    for missing in ("NA", ""):
+        fits = (ss.fit(ss.DAG("a"), t, missing=missing) for t in (spread(frame, 3), frame))
+        assert_close(*fits)
+
+
+def test_em_agrees_and_reads_each_partition_a_fixed_number_of_times(gappy, tmp_path):
+    def noted(frame):
+        with (tmp_path / "reads").open("a") as reads:
+            reads.write(".")
+        return frame
+
+    table = spread(gappy, 3)
+    there = ss.fit(STUDENT.graph, table.map_partitions(noted, meta=table._meta))
+    here = ss.fit(STUDENT.graph, gappy)
+    assert_close(there, here)
+    assert there.fit_report.iterations > 5
+    assert there.fit_report.missing_cells == gappy.isna().sum().sum()
+    assert there.fit_report.log_likelihood == pytest.approx(here.log_likelihood(gappy))
+    assert len((tmp_path / "reads").read_text()) == 3 * 3  # states, counts and incomplete rows
+    copy = pickle.loads(pickle.dumps(there))
+    assert copy.fit_report.bic == there.fit_report.bic
+    with pytest.raises(ss.DataError, match="needs the partitions"):
+        _ = copy.fit_report.deviance
+
+
+def test_a_hidden_variable_is_fitted_from_the_same_starts(whole):
+    table, options = whole.drop(columns="Intelligence"), {"restarts": 2, "iterations": 5}
+    fits = (ss.fit(STUDENT, t, hidden="Intelligence", **options) for t in (spread(table), table))
+    assert_close(*fits)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "pseudo"}, {"observed": "Difficulty"}])
+def test_a_markov_network_is_fitted_alike(whole, options):
+    fits = [ss.fit(RING, t, iterations=6, **options) for t in (spread(whole, 2), whole)]
+    assert_close(*(getattr(fit, "_network", fit) for fit in fits))
+    assert repr(fits[0].fit_report) == repr(fits[1].fit_report)
+
+
+def test_a_log_linear_model_is_fitted_with_gaps(gappy):
+    features = [ss.Feature("both", [{"SAT": "high", "Letter": "strong"}])]
+    there, here = (ss.fit(ss.LogLinear(features), t) for t in (spread(gappy, 2), gappy))
+    assert there.weights["both"] == pytest.approx(here.weights["both"])
+
+
+@pytest.mark.parametrize("missing", [None, "state", "drop"])
+def test_the_tree_is_that_of_one_machine(whole, gappy, missing):
+    for table in (whole, gappy):
+        there, here = (
+            ss.learn_structure(t, "tree", root="SAT", missing=missing)
+            for t in (spread(table), table)
+        )
+        assert (there, there.nodes) == (here, here.nodes)
+        assert there.notes[-1:] == here.notes
+
+
+def test_prediction_is_lazy_and_keeps_the_partitions_and_the_index(gappy):
+    table = gappy.set_axis(gappy.index * 10)
+    found = STUDENT.predict(spread(table), "Grade")
+    assert found.divisions == spread(table).divisions
+    here = STUDENT.predict(table, "Grade").to_pandas()
+    pd.testing.assert_frame_equal(found.compute(), here, rtol=1e-12)
+    assert STUDENT.log_likelihood(spread(table.assign(other=1.5))) == pytest.approx(
+        STUDENT.log_likelihood(table), rel=1e-12
+    )
+
+
+def test_the_first_fault_is_raised_with_its_place(whole):
+    table = whole.copy()
+    table.loc[[250, 599], "SAT"] = "perfect"
+    message = r"^Partition 2: Row 11 \(index 250\): SAT has no state 'perfect'"
+    for use in (STUDENT.log_likelihood, lambda t: ss.fit(STUDENT, t)):
+        with pytest.raises(ss.DataError, match=message):
+            use(spread(table))
+    lazy = STUDENT.predict(spread(table[:599]), "Grade")
+    with pytest.raises(ss.DataError, match=message):
+        lazy.compute()
+    blanked = STUDENT.predict(spread(table), "Grade", on_invalid="blank").compute()
+    assert blanked.index[blanked["A"].isna()].tolist() == [250, 599]
+
+
+@pytest.mark.parametrize(("rows", "given"), [(1001, None), (50, {"Grade": "C"}), (3, {}), (0, {})])
+def test_a_sample_has_the_same_bits(rows, given):
+    there = STUDENT.sample(rows, given, seed=4, partitions=7)
+    assert there.npartitions == max(1, min(rows, 7))
+    pd.testing.assert_frame_equal(there.compute(), STUDENT.sample(rows, given, seed=4).to_pandas())
+
+
+def test_nothing_else_gathers_a_collection(whole):
+    table, bag = spread(whole), db.from_sequence([[["a"]]])
+    tagger = ss.ChainCRF({("a", "x"): 1.0}, {})
+    for use in (
+        lambda: ss.read_table(table),
+        lambda: ss.read_table({"SAT": table["SAT"]}),
+        lambda: ss.score(STUDENT.graph, table),
+        lambda: ss.independent(table, "SAT", "Grade"),
+        lambda: ss.markov_blanket(table, "SAT"),
+        lambda: ss.fit(STUDENT, bag),
+        lambda: ss.fit(STUDENT, whole, counts=table.index),
+        lambda: tagger.predict(bag),
+        lambda: ss.CRF([[0.0, 1.0]], [1.0]).predict(bag),
+    ):
+        with pytest.raises(ss.DataError, match="Dask"):
+            use()
+    for use in (
+        lambda: ss.learn_structure(table),
+        lambda: ss.fit(RING, table, method="sampling"),
+        lambda: STUDENT.sample(5, method="gibbs", partitions=2),
+    ):
+        with pytest.raises(ss.SepsetError, match="partitions"):
+            use()
+
+
+def tagged_sentences(count, seed=0):
+    """Some attributes, one label and all the values turn up only late, in one partition."""
+    random, pairs = np.random.default_rng(seed), []
+    for at in range(count):
+        labels = random.choice(list("abc" if at < count - 3 else "abcd"), random.integers(1, 7))
+        tokens = [
+            {"w": f"{own}{random.integers(3)}"[at % 2 :], "at": str(at)} for own in labels
+        ]
+        tokens[0] |= {"size": 3.0 * random.normal()} if at > count // 2 else {}
+        marks = labels.tolist()
+        marks[0] = [marks[0], None, {"a", "b"}][at % 3 if at < 6 else 0]
+        pairs.append((tokens, marks))
+    return pairs
+
+
+def labelled_graphs(count):
+    random, pairs = np.random.default_rng(1), []
+    for at in range(count):
+        size = 1 if at < 3 else 4  # the first partition has no edges, and the last a new label
+        labels = random.integers(2 + (at >= count - 2), size=size)
+        nodes = np.eye(3)[labels] + random.normal(size=(size, 3))
+        edges = [(node, node + 1) for node in range(size - 1)]
+        pairs.append(((nodes, edges, random.random((size - 1, 2))), labels))
+    return pairs
+
+
+def as_bag(*partitions):
+    return db.from_sequence(partitions, partition_size=1).flatten()
+
+
+def assert_same_tagger(one, other):
+    assert one.labels == other.labels
+    assert one.training.features == other.training.features
+    assert one.objective == pytest.approx(other.objective, rel=1e-6)
+    assert dict(one.state_weights) == pytest.approx(dict(other.state_weights), abs=1e-4)
+    assert dict(one.transition_weights) == pytest.approx(dict(other.transition_weights), abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 0.1, "all_states": True, "iterations": 4}])
+def test_a_chain_trained_on_a_bag_is_that_of_one_machine(options):
+    pairs = tagged_sentences(24)
+    there = ss.ChainCRF.fit(as_bag(pairs[:8], [], pairs[8:20], pairs[20:]), **options)
+    assert_same_tagger(there, ss.ChainCRF.fit(*zip(*pairs, strict=True), **options))
+
+
+def test_a_chain_takes_two_bags_and_names_a_fault_in_either():
+    X, y = [np.eye(3)[[0, 1]], np.eye(3)[[2, 1, 1]]], [[0, 1], [1, 0, 1]]
+    there = ss.ChainCRF.fit(as_bag(X[:1], X[1:]), as_bag(y[:1], y[1:]), iterations=3)
+    assert_same_tagger(there, ss.ChainCRF.fit(X, y, iterations=3))
+    with pytest.raises(ss.DataError, match=r"Partition 1: X\[0\] has 3 tokens, but y\[0\] has 2"):
+        ss.ChainCRF.fit(as_bag(X[:1], X[1:]), as_bag(y[:1], y[:1]))
+    with pytest.raises(ss.DataError, match="Partition 0: Item 0 is not a pair"):
+        ss.ChainCRF.fit(as_bag(X))
+    with pytest.raises(ss.DataError, match="arrays of 3 columns, but another has named"):
+        ss.ChainCRF.fit(as_bag([(X[0], y[0])], [([["a"]], [0])]))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "pseudo", "pairs": "potts"}])
+def test_a_graph_crf_trained_on_a_bag_is_that_of_one_machine(options):
+    pairs, options = labelled_graphs(12), options | {"iterations": 6}
+    there = ss.CRF.fit(as_bag(pairs[:3], [], pairs[3:10], pairs[10:]), **options)
+    here = ss.CRF.fit(*zip(*pairs, strict=True), **options)
+    assert there.label_count == 3
+    assert there.objective == pytest.approx(here.objective, rel=1e-10)
+    assert there.unary_weights == pytest.approx(here.unary_weights, abs=1e-9)
+    assert there.pair_weights == pytest.approx(here.pair_weights, abs=1e-9)
