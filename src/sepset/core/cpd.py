@@ -168,10 +168,12 @@ class CPD(Factor):
 
     @property
     def variable(self) -> Variable:
+        """The child, whose axis is the last."""
         return self._variables[-1]
 
     @property
     def parents(self) -> tuple[Variable, ...]:
+        """The variables that are given, in the order of their axes."""
         return self._variables[:-1]
 
     @property

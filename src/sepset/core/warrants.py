@@ -61,6 +61,7 @@ class Diagnosed:
 
     @property
     def exact(self) -> bool:
+        """False if an approximate method gave the answer."""
         return self._approximation is None
 
     @property

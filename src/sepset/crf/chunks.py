@@ -18,6 +18,8 @@ _PREFIXES = {"B": "B", "I": "I", "E": "E", "S": "S", "L": "E", "U": "S"}  # BILO
 
 
 class Counts(NamedTuple):
+    """How many chunks were found rightly, were predicted, and are in the true labels."""
+
     correct: int
     predicted: int
     true: int
@@ -36,6 +38,8 @@ class Counts(NamedTuple):
 
 
 class Scores(NamedTuple):
+    """How well predicted labels match the true ones, by token and by chunk."""
+
     tokens: int
     correct_tokens: int
     chunks: Counts

@@ -35,11 +35,13 @@ class ChainTagger(BaseEstimator):  # type: ignore[misc]
         self.template = template
 
     def fit(self, X: Sentences, y: Marks) -> Self:
+        """Train `crf_` on sentences and their labels."""
         self.crf_ = ChainCRF.fit(X, y, **self.get_params())
         self.classes_ = np.array(self.crf_.labels)
         return self
 
     def predict(self, X: Sentences) -> list[list[Label]]:
+        """Each sentence's most probable labelling."""
         check_is_fitted(self)
         return self.crf_.predict(X)
 

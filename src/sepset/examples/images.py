@@ -14,6 +14,8 @@ _OVERSAMPLING = 2
 
 
 class Scene(NamedTuple):
+    """A generated photo, and the truth about it."""
+
     image: NDArray[np.uint8]  # (H, W, 3)
     mask: NDArray[np.bool_]  # (H, W): True on the object, or on the damage
 

@@ -13,6 +13,8 @@ _SPACES, _TABS = re.compile(r"[ \t]+"), re.compile(r" *\t *")
 
 
 class Columns(NamedTuple):
+    """The sentences of a file, with its number of columns and what parts them."""
+
     sentences: list[list[list[str]]]  # of tokens, each a row of cells
     width: int
     separator: str

@@ -49,6 +49,7 @@ class ArrayModel(Queries[Observed, Labels]):
 
     @property
     def label_count(self) -> int:
+        """K, the number of labels of every node."""
         return self._nodes.labels
 
     def energy(self, labels: ArrayLike) -> float:

@@ -55,6 +55,7 @@ class BayesianNetwork(Model):
 
     @property
     def graph(self) -> DAG:
+        """The DAG, with an arc from each parent of a CPD to its variable."""
         return self._graph
 
     @property

@@ -86,18 +86,22 @@ class Conditional:
         return network
 
     def query(self, variables: OneOrMore, given: Given = None, **options: Any) -> Distribution:
+        """As for a model, given the observed variables."""
         network, findings = self._split(given)
         return network.query(self._targets(variables), findings, **options)
 
     def marginals(self, given: Given = None, **options: Any) -> Marginals:
+        """As for a model, given the observed variables."""
         network, findings = self._split(given)
         return network.marginals(findings, **options)
 
     def most_probable(self, given: Given = None, **options: Any) -> Explanation[Mapping[str, str]]:
+        """As for a model, given the observed variables."""
         network, findings = self._split(given)
         return network.most_probable(findings, **options)
 
     def sample(self, n: int = 1, given: Given = None, **options: Any) -> "Samples":
+        """As for a model, given the observed variables."""
         network, findings = self._split(given)
         return network.sample(n, findings, **options)
 

@@ -83,10 +83,12 @@ class GridMRF(ArrayModel):
 
     @cached_property
     def unary_energy(self) -> Energies:
+        """The energy of each label at each node, of shape (*grid, K)."""
         return read_only(self._own_unary())
 
     @cached_property
     def pair_energy(self) -> PairEnergies:
+        """The energy of a pair of labels, or a mapping from each offset to one."""
         if isinstance(self._pair_energy, dict):
             return MappingProxyType({at: _kept(e, e) for at, e in self._pair_energy.items()})
         return _kept(self._pair_energy, self._pair_energy)

@@ -63,6 +63,7 @@ class LogLinear(MarkovNetwork):
 
     @property
     def features(self) -> Mapping[str, Feature]:
+        """The features, by name."""
         return ByName(self._feature_names, self._features)
 
     @property

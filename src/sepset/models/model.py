@@ -57,6 +57,7 @@ class Model(Queries[Given, Mapping[str, str]]):
 
     @property
     def factors(self) -> tuple[Factor, ...]:
+        """The tables whose product is the model."""
         return self._factors
 
     @property
@@ -68,6 +69,7 @@ class Model(Queries[Given, Mapping[str, str]]):
 
     @property
     def factor_graph(self) -> FactorGraph:
+        """The variables, and the scope of each table."""
         scopes = [[variable.name for variable in factor.variables] for factor in self._factors]
         return FactorGraph(scopes, nodes=self._names.names)
 

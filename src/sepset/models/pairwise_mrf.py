@@ -56,18 +56,22 @@ class PairwiseMRF(ArrayModel):
 
     @cached_property
     def unary_energy(self) -> Energies:
+        """The energy of each label at each node, of shape (n, K)."""
         return read_only(self._field.unary)
 
     @cached_property
     def edges(self) -> Ints:
+        """The two nodes of each edge, of shape (m, 2)."""
         return read_only(self._field.edges)
 
     @cached_property
     def pair_energy(self) -> Energies | Potts | Truncated:
+        """The energy of a pair of labels: one for all edges, or a table for each."""
         return self._rule or read_only(self._field.tables.reshape(self._table_shape))
 
     @cached_property
     def weights(self) -> Energies:
+        """What multiplies the pair energy of each edge."""
         return read_only(self._field.weights)
 
     def with_energies(

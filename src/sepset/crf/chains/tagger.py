@@ -42,6 +42,8 @@ Forbidden: TypeAlias = Iterable[tuple[Label, Label]] | None
 
 
 class Labelling(NamedTuple):
+    """The labels of one sentence, with ln p(labels | sentence)."""
+
     labels: list[Label]
     log_probability: float
 
