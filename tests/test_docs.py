@@ -141,10 +141,17 @@ def serving(words, expected, place):
             process.wait()
 
 
+def labels(picture):
+    return sorted(re.findall(r">([^<]*)</text>", picture.read_text(encoding="utf-8")))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page.read_text(encoding="utf-8"), page.name)
+    for made in tmp_path.glob("*.svg"):
+        if (shown := ROOT / "docs/images" / made.name).exists():
+            assert labels(made) == labels(shown), f"docs/images/{made.name} is out of date"
 
 
 @pytest.mark.parametrize(

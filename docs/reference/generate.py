@@ -91,6 +91,13 @@ def function_of(member):
     return member if inspect.isfunction(member) else None
 
 
+def field_note(cls, name):
+    """The docstring under a field, or else the comment beside it."""
+    field = rf'^    {name}:[^#\n]*(?:# (.*))?\n(?:    """((?s:.*?))""")?'
+    comment, docstring = re.search(field, inspect.getsource(cls), re.MULTILINE).groups()
+    return docstring or (comment and f"{comment[0].upper()}{comment[1:]}.")
+
+
 def type_of(member):
     """What a member gives, without the dtypes of its arrays."""
     if function := function_of(member):
@@ -178,7 +185,8 @@ def class_entry(cls, known, described):
         function, call = function_of(member), f".{name}"
         if function and not isinstance(member, property | cached_property):
             call = signature(call if function is member else cls.__name__ + call, function)
-        text = "\n\n".join(prose(inspect.getdoc(getattr(cls, name)) if function else ""))
+        documented = inspect.getdoc(getattr(cls, name)) if function else field_note(owner, name)
+        text = "\n\n".join(prose(documented))
         line = f"- **`{call}`**{gives(member, owner, known)}"
         items.append(f"{line}<br>\n{indent(text, '    ')}" if text else line)
     kind = f"It has all that {link(known[parents[0]])} has." if parents else ""
@@ -215,7 +223,8 @@ def python_page():
             body += class_entry(thing, known, described)
     opening = (
         "Every public name, after `import sepset as ss`. The classes under [Results](#results) "
-        "are returned to you, and need no import."
+        "are returned to you, and need no import. The examples write each name without its "
+        "module, and NumPy as `np`."
     )
     return page(["# Python reference", NOTICE, opening, "\n".join(index), *body])
 
