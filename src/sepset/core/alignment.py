@@ -10,6 +10,13 @@ _LINE_BYTES = 64
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    size = math.prod(shape)
-    spare = np.zeros(size + _LINE_BYTES, dtype)
-    return spare[-spare.ctypes.data % _LINE_BYTES // spare.itemsize :][:size].reshape(shape)
+    return _within(np.zeros(math.prod(shape) + _LINE_BYTES, dtype), shape)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    return _within(np.empty(math.prod(shape) + _LINE_BYTES, dtype), shape)
+
+
+def _within(room: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    skipped = -room.ctypes.data % _LINE_BYTES // room.itemsize
+    return room[skipped : skipped + math.prod(shape)].reshape(shape)

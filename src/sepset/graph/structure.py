@@ -26,7 +26,8 @@ class Structure(ABC):
         return self._names.find(node) is not None
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Structure) or type(other) is not type(self):
+        # A subclass that only says how its graph was found is still of the same kind.
+        if not isinstance(other, Structure) or type(other)._links is not type(self)._links:
             return NotImplemented
         return self is other or self._value == other._value
 

@@ -68,13 +68,6 @@ class _FoundGraph(Warranted, Structure):
 
     edges: Any
 
-    def __eq__(self, other: object) -> bool:
-        kind = DAG if isinstance(self, DAG) else UndirectedGraph
-        return self._value == other._value if isinstance(other, kind) else NotImplemented
-
-    def __hash__(self) -> int:
-        return hash(self._value)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.edges, self.nodes), {"tolerance": self.tolerance}
 

@@ -20,11 +20,9 @@ _SEARCH_CELLS = 1_024
 _NEARLY_ZERO = -12.0  # an entry with a lesser log, beside its table's greatest, traps as zeros do
 
 
-def lower_bound(
-    form: Packed | Pairwise, evidence: Evidence, watch: Watch, iterations: int | None = None
-) -> float:
+def lower_bound(form: Packed | Pairwise, evidence: Evidence, watch: Watch) -> float:
     """Mean field's bound. It is -inf if no allowed assignment is found."""
-    fit = mean_field(form, evidence, watch, iterations)
+    fit = mean_field(form, evidence, watch)
     return -math.inf if fit is None else _widened(fit.log_bound, -1)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.alignment import aligned_zeros
+from sepset.core.alignment import aligned_empty
 from sepset.independence.empirical.counting import (
     MOST_MASKS,
     Workspace,
@@ -78,7 +78,7 @@ def measured(tally: Tally, tables: Tables, measure: Measure, prior: object = 0.0
 
     def run(piece: int) -> None:
         space = Workspace(
-            aligned_zeros((2, masks, words), np.int64),
+            aligned_empty((2, masks, words), np.int64),
             np.empty(rows, np.int64),
             np.empty(numbers, np.int64),
             np.empty(largest),

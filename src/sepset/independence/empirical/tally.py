@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.core.alignment import aligned_zeros
+from sepset.core.alignment import aligned_empty
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.limits import require_bytes
 
@@ -98,7 +98,7 @@ def _bit_sets(codes: NDArray[Any], states: Ints, weights: Floats) -> tuple[Ints,
         return np.zeros((0, 0), np.int64), np.full(len(states), -1), np.zeros(0)
     words[-1:] += -words.sum() % _WORDS_A_STRIDE if words.sum() > _WORDS_A_STRIDE else 0
     first_bit = np.where(kept, np.cumsum(states * kept) - states, -1)
-    bits = aligned_zeros((states[kept].sum(), words.sum()), np.int64)
+    bits = aligned_empty((states[kept].sum(), words.sum()), np.int64)
     places = np.arange(len(weights)) + np.repeat(64 * (np.cumsum(words) - words) - starts, runs)
     padded = np.full(64 * words.sum(), -1, np.int8)
     for at in np.flatnonzero(kept):
