@@ -6,13 +6,23 @@ import numpy as np
 import pytest
 
 from sepset.core.pairwise import edge_field, grid_field, listed_edges
-from sepset.engines.cuts import cut, cut_bytes, expand, forests
+from sepset.engines.cuts import cut, cut_bytes, expand, forests, max_flow
 from sepset.runtime.kernels import forced_mode
 from sepset.runtime.limits import settings
 from sepset.runtime.progress import Watch
 
 FOREVER = Watch("testing")
 POTTS = np.array([[0, 1], [1, 0]])
+
+
+@pytest.fixture(params=["searching", "gathering at once"])
+def either_way(request, monkeypatch):
+    """With interpreted kernels, which read these constants as they run."""
+    if request.param != "searching":
+        monkeypatch.setattr(max_flow, "_STEPS_A_CALL", 1)
+        monkeypatch.setattr(max_flow, "_STEPS_AN_ARC", 0)
+    with forced_mode(compiled=False):
+        yield
 
 
 def energies(field, labellings):
@@ -134,23 +144,21 @@ def test_small_energies_survive_beside_huge_ones(kernel_mode):
         assert cut(field, FOREVER).energy == pytest.approx(least_energy(field))
 
 
-def test_a_faint_cut_survives_between_strong_terminals():
-    with forced_mode(compiled=False):
-        for seed in range(40):
-            random = np.random.default_rng(seed)
-            unary = np.zeros((3, 3, 2))
-            unary[0, 0, 0] = unary[2, 2, 1] = 1e20
-            weights = np.where(random.random((2, 3, 3)) < 0.5, 1e19, 1) * random.random((2, 3, 3))
-            field = grid_field(unary, [(0, 1), (1, 0)], list(weights), [POTTS] * 2)
-            assert cut(field, FOREVER).energy == pytest.approx(least_energy(field))
+def test_a_faint_cut_survives_between_strong_terminals(either_way):
+    for seed in range(80):
+        random = np.random.default_rng(seed)
+        unary = random.random((3, 3, 2)) * (seed % 2)
+        unary[0, 0, 0] = unary[2, 2, 1] = 1e20
+        weights = np.where(random.random((2, 3, 3)) < 0.5, 1e19, 1) * random.random((2, 3, 3))
+        field = grid_field(unary, [(0, 1), (1, 0)], list(weights), [POTTS] * 2)
+        assert cut(field, FOREVER).energy == pytest.approx(least_energy(field))
 
 
-def test_orphans_that_leap_to_the_frontier_leave_the_cut_exact(monkeypatch):
-    monkeypatch.setattr(forests, "_PATIENCE", 0)
-    with forced_mode(compiled=False):
-        for seed in range(200):
-            field = random_field(seed, 2, submodular=True)
-            assert cut(field, FOREVER).energy == pytest.approx(least_energy(field), abs=1e-9)
+def test_shortcuts_for_long_paths_leave_the_cut_exact(monkeypatch, either_way):
+    monkeypatch.setattr(forests, "_PATIENCE", 0)  # orphans leap to the frontier
+    for seed in range(200):
+        field = random_field(seed, 2, submodular=True)
+        assert cut(field, FOREVER).energy == pytest.approx(least_energy(field), abs=1e-9)
 
 
 def test_a_long_chain_is_cut_at_its_weakest_link_in_linear_work():
@@ -161,6 +169,21 @@ def test_a_long_chain_is_cut_at_its_weakest_link_in_linear_work():
     # An expired watch allows one call of the kernel, which takes a fixed number of steps.
     found = cut(edge_field(unary, edges, weights, POTTS[None]), Watch("testing", 0))
     assert found.energy == found.lower_bound == weights.min()
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_many_small_loads_cross_a_long_thin_field_in_linear_work(monkeypatch, width):
+    random, calls, grow = np.random.default_rng(0), itertools.count(), max_flow._grow
+    monkeypatch.setattr(max_flow, "_grow", lambda *given: (next(calls), grow(*given))[1])
+    unary = random.random((2, 100_000 // width, width, 2)) + np.eye(2)[:, None, None]
+    unary = unary.reshape(-1, width, 2)
+    weights = np.where(random.random((2, *unary.shape[:2])) < 0.02 * (width > 1), 1.0, 1e9)
+    field = grid_field(unary, [(0, 1), (1, 0)], list(weights), [POTTS] * 2)
+    names = random.permutation(len(field.unary))  # so that the order of scanning is of no help
+    ends, capacities, _ = listed_edges(field)
+    field = edge_field(field.unary[names.argsort()], names[ends], capacities, POTTS[None])
+    assert cut(field, FOREVER).energy == pytest.approx(field.unary.sum(axis=0).min())
+    assert next(calls) < 8
 
 
 def test_a_hub_does_not_look_at_all_its_neighbours_for_each_of_them(monkeypatch):

@@ -21,6 +21,7 @@ from sepset.engines.cuts.forests import (
     plant,
     settle,
 )
+from sepset.engines.cuts.gathering import gather
 from sepset.engines.cuts.network import MOST_NODES, Network, Steps, degree, follow, outward
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel
 from sepset.runtime.progress import Watch
@@ -28,6 +29,7 @@ from sepset.runtime.progress import Watch
 CUT, UNBOUNDED, PAUSED = range(3)
 
 _STEPS_A_CALL = 5_000_000
+_STEPS_AN_ARC = 16  # more than photos take: past it, paths are so long that gathering pays
 _SURPLUS = 2**14  # times what the paths can take: more would round floats away as it came and went
 
 
@@ -37,8 +39,13 @@ def max_flow(network: Network, steps: Steps, forests: Forests, watch: Watch) -> 
     plant(network, steps, forests)
     dtype = network.excess.dtype
     largest = np.inf if dtype.kind == "f" else np.iinfo(dtype).max // _SURPLUS  # to multiply by it
+    patience: float = _STEPS_AN_ARC * len(network.residual)
     while (outcome := _grow(network, steps, forests, largest)) == PAUSED and not watch.expired:
-        pass
+        patience -= _STEPS_A_CALL
+        if patience < 0:
+            gather(network, steps, forests)
+            plant(network, steps, forests)
+            patience = np.inf
     return outcome
 
 

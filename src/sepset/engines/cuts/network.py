@@ -16,7 +16,10 @@ from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel
 
 Steps = tuple[int, ...] | Ints | None
-"""On a grid, how far each of a node's arcs leads. As a tuple, its length is compiled in."""
+"""On a grid, how far each of a node's arcs leads. As a tuple, its length is compiled in.
+
+A kernel reads one from `Network.starts`, because indexing a tuple compiles to a jump.
+"""
 
 _USUAL_DEGREES = (4, 8)  # each gets kernels of its own, and all others share theirs
 
@@ -26,8 +29,8 @@ MOST_NODES = 2**31 - 1  # also a mask, which shows the compiler that an index is
 class Network(NamedTuple):
     excess: Energies  # (nodes,)
     residual: Energies  # (arcs,), each node's together
-    starts: Ints  # (nodes + 1,): where they begin. This and the next are empty on a grid.
-    links: NDArray[np.int32]  # (arcs, 2): the head, and the opposite arc's number among its arcs
+    starts: Ints  # (nodes + 1,): where they begin; on a grid, the steps
+    links: NDArray[np.int32]  # unless on a grid, (arcs, 2): the head, and the way back from it
 
 
 class Wiring(NamedTuple):
@@ -51,7 +54,7 @@ def network_for(field: Pairwise) -> tuple[Network, Steps, Wiring]:
         steps = tuple(both_ways.tolist()) if len(both_ways) in _USUAL_DEGREES else both_ways
         nodes = _checked(count + 2 * margin)
         excess, residual = np.zeros(nodes, dtype), np.zeros(nodes * len(steps), dtype)
-        return Network(excess, residual, np.empty(0, np.int64), links), steps, Wiring(margin, arcs)
+        return Network(excess, residual, both_ways, links), steps, Wiring(margin, arcs)
     expect_work(4 * len(edges))
     starts = starts_of(np.bincount(edges.ravel(), minlength=_checked(count)))
     _link(edges, starts, np.zeros(count, np.int64), links, arcs)
@@ -104,7 +107,7 @@ def follow(network: Network, steps: Steps, node: int, way: int) -> tuple[int, in
     if steps is None:
         arc = network.starts[node] + way
         return int(network.links[arc, 0]) & MOST_NODES, int(network.links[arc, 1]) & MOST_NODES
-    return (node + int(steps[way])) & MOST_NODES, way ^ 1
+    return (node + int(network.starts[way])) & MOST_NODES, way ^ 1
 
 
 @inline_kernel
