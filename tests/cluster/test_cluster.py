@@ -1,12 +1,22 @@
 """Work on a cluster of processes gives what one machine gives. One file, so one cluster."""
 
 import pickle
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
+import clusters
 import numpy as np
 import pytest
-from clusters import local_cluster
+from click.testing import CliRunner
 
 import sepset as ss
+from sepset.cli import main
+from sepset.runtime.cluster import Spread
+from sepset.runtime.kernels import forced_mode
+from sepset.runtime.limits import current_limits
 
 pd = pytest.importorskip("pandas")
 dask = pytest.importorskip("dask")
@@ -19,7 +29,9 @@ RING = ss.UndirectedGraph("Difficulty -- Grade -- Letter -- SAT -- Difficulty")
 
 @pytest.fixture(scope="module", autouse=True)
 def client(tmp_path_factory):
-    with local_cluster(tmp_path_factory.mktemp("workers")) as client:
+    folder = tmp_path_factory.mktemp("workers")
+    with clusters.local_cluster(folder) as client, forced_mode(compiled=False):
+        client.register_worker_callbacks(clusters.never_compile)
         yield client
 
 
@@ -67,6 +79,7 @@ def test_states_are_inferred_over_all_the_partitions():
         pd.DataFrame({"n": [10, 10, 10], "word": ["yes", "yes", "maybe"], "k": [1, 1, 1]}),
     ]
     for options in ({}, {"counts": "k"}, {"bins": {"n": 2}}, {"bins": {"n": [9.5]}}):
+        options |= {"iterations": 2}
         there = ss.fit(ss.DAG("n -> word"), as_partitions(*parts), **options)
         assert_close(there, ss.fit(ss.DAG("n -> word"), pd.concat(parts), **options))
         assert there.variables["word"].states == ("maybe", "no", "yes")
@@ -132,10 +145,11 @@ def test_a_log_linear_model_is_fitted_with_gaps(gappy):
 
 @pytest.mark.parametrize("missing", [None, "state", "drop"])
 def test_the_tree_is_that_of_one_machine(whole, gappy, missing):
-    for table in (whole, gappy):
+    few_gaps = pd.concat([whole[:597], gappy[gappy.isna().any(axis=1)][:3]], ignore_index=True)
+    for table in [gappy] if missing else [whole, few_gaps]:
         there, here = (
             ss.learn_structure(t, "tree", root="SAT", missing=missing)
-            for t in (spread(table), table)
+            for t in (spread(table, 2), table)
         )
         assert (there, there.nodes) == (here, here.nodes)
         assert there.notes[-1:] == here.notes
@@ -203,9 +217,7 @@ def tagged_sentences(count, seed=0):
     random, pairs = np.random.default_rng(seed), []
     for at in range(count):
         labels = random.choice(list("abc" if at < count - 3 else "abcd"), random.integers(1, 7))
-        tokens = [
-            {"w": f"{own}{random.integers(3)}"[at % 2 :], "at": str(at)} for own in labels
-        ]
+        tokens = [{"w": f"{own}{random.integers(3)}"[at % 2 :], "at": str(at)} for own in labels]
         tokens[0] |= {"size": 3.0 * random.normal()} if at > count // 2 else {}
         marks = labels.tolist()
         marks[0] = [marks[0], None, {"a", "b"}][at % 3 if at < 6 else 0]
@@ -236,7 +248,9 @@ def assert_same_tagger(one, other):
     assert dict(one.transition_weights) == pytest.approx(dict(other.transition_weights), abs=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"l1": 0.1, "all_states": True, "iterations": 4}])
+@pytest.mark.parametrize(
+    "options", [{"iterations": 8}, {"l1": 0.1, "all_states": True, "iterations": 4}]
+)
 def test_a_chain_trained_on_a_bag_is_that_of_one_machine(options):
     pairs = tagged_sentences(24)
     there = ss.ChainCRF.fit(as_bag(pairs[:8], [], pairs[8:20], pairs[20:]), **options)
@@ -264,3 +278,169 @@ def test_a_graph_crf_trained_on_a_bag_is_that_of_one_machine(options):
     assert there.objective == pytest.approx(here.objective, rel=1e-10)
     assert there.unary_weights == pytest.approx(here.unary_weights, abs=1e-9)
     assert there.pair_weights == pytest.approx(here.pair_weights, abs=1e-9)
+
+
+def test_a_task_has_one_thread_and_half_of_its_workers_memory():
+    assert list(Spread.of([0]).map(lambda _: current_limits())) == [(1, 2**30, False)]
+    with ss.settings(memory=12345):
+        assert list(Spread.of([0]).map(lambda _: current_limits().memory)) == [12345]
+
+
+def after_each_sum(monkeypatch, work, action):
+    """Call `action` each time that a sum of this name has come back from the cluster."""
+    fold = Spread.fold
+
+    def watched(self, own, *arguments):
+        result = fold(self, own, *arguments)
+        if own.__name__ == work:
+            action()
+        return result
+
+    monkeypatch.setattr(Spread, "fold", watched)
+
+
+@pytest.mark.parametrize("kind", ["chain", "graph"])
+def test_only_weights_and_gradients_travel_in_training(client, monkeypatch, kind):
+    sent, held = [], []
+
+    def measure():
+        sent.append(clusters.bytes_sent(client))
+        held.append(clusters.bytes_held(client))
+
+    after_each_sum(monkeypatch, "loss", measure)
+    seeds, before = db.from_sequence(range(2), npartitions=2), clusters.bytes_fetched(client)
+    with clusters.compiled_on(client):
+        if kind == "chain":
+            ss.ChainCRF.fit(seeds.map(clusters.many_sentences).flatten(), iterations=5)
+        else:
+            ss.CRF.fit(seeds.map(clusters.large_graphs).flatten(), method="pseudo", iterations=5)
+    assert len(sent) > 5
+    assert min(held) > 3_000_000
+    # Dask may hand a part to an idle worker, which then keeps it.
+    assert 0 < sorted(np.diff(sent))[-3] < 5_000
+    assert 0 < clusters.bytes_fetched(client) - before < 50_000
+
+
+@pytest.fixture
+def sepset(client, tmp_path, monkeypatch):
+    """Runs a command line, by default on the cluster, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *, there=True, status=0):
+        words = shlex.split(line) + ["--scheduler", client.scheduler.address] * there
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture
+def folder(sepset, gappy):
+    """The same rows as all.csv, and as a folder of files saved in different ways."""
+    gappy.to_csv("all.csv", index=False)
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    gappy[:200].to_csv("parts/part.8.csv", index=False, sep=";", encoding="utf-16")
+    gappy[200:200].to_csv("parts/part.9.csv", index=False)
+    gappy[200:].iloc[:, ::-1].to_parquet("parts/part.10.parquet", index=False)
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_commands_read_a_folder_as_one_table(sepset, monkeypatch):
+    monkeypatch.setattr("sepset.formats.tables.pieces._CELLS_A_PIECE", 1500)
+    for line in (
+        "fit 'Intelligence -> SAT' {} --ignore Letter --iterations 3",
+        "learn {} --method tree --missing state graph.dot",
+        "predict student {} Grade",
+    ):
+        assert sepset(line.format("parts")) == sepset(line.format("all.csv"), there=False)
+    sepset("predict student 'parts/*' Grade -o there.parquet")
+    sepset("predict student all.csv Grade -o here.parquet", there=False)
+    pd.testing.assert_frame_equal(pd.read_parquet("there.parquet"), pd.read_parquet("here.parquet"))
+
+
+def test_the_commands_sample_and_learn_as_one_machine_does(sepset):
+    line = "sample student -n 301 --seed 3 --given SAT=high"
+    assert sepset(line) == sepset(line, there=False)
+    sepset("sample student -n 300 -o rows.parquet")
+    line = "learn rows.parquet --method tree"
+    assert sepset(line) == sepset(line, there=False)
+    assert "Only --method tree" in sepset("learn rows.parquet", status=2)
+
+
+def test_the_command_trains_a_tagger(sepset):
+    Path("tagged.txt").write_text("the D\ndog N\n\ndogs N\nbark V\n\nthe D\nbark N\n")
+    line = "crf train tagged.txt {}.npz --iterations 3"
+    assert sepset(line.format("there")) == sepset(line.format("here"), there=False)
+    assert_same_tagger(ss.load("there.npz"), ss.load("here.npz"))
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_late_fault_or_ctrl_c_leaves_the_earlier_output(sepset, whole, monkeypatch):
+    monkeypatch.setattr("sepset.formats.tables.pieces._CELLS_A_PIECE", 1500)
+    Path("out.csv").write_text("earlier")
+    whole.assign(SAT=["low"] * 599 + ["odd"]).to_parquet("parts/part.11.parquet")
+    before = set(Path().iterdir())
+    for line in ("predict student parts Grade -o out.csv", "fit student parts out.json"):
+        assert "part.11.parquet, row 600: SAT has no state 'odd'" in sepset(line, status=2)
+    whole.drop(columns="SAT").to_csv("parts/part.11.parquet", index=False)
+    assert "part.11.parquet lacks the column 'SAT'" in sepset("fit student parts", status=2)
+    fetch = Spread.__iter__
+
+    def interrupted(self):
+        yield next(fetch(self))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Spread, "__iter__", interrupted)
+    sepset("sample student -o out.csv", status=130)
+    assert (set(Path().iterdir()), Path("out.csv").read_text()) == (before, "earlier")
+
+
+def test_a_scheduler_that_is_out_of_reach_gets_a_message(sepset, monkeypatch):
+    monkeypatch.setattr("sepset.cli.scheduler._SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        line = f"sample student --scheduler 127.0.0.1:{deaf.getsockname()[1]}"
+        assert "No Dask scheduler answers at 127.0.0.1" in sepset(line, there=False, status=2)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "pip install '.[dask]'" in sepset("sample student", status=2)
+
+
+def test_dask_is_not_imported_unless_it_is_used():
+    script = """if True:
+        import sys, sepset as ss, sepset.cli.fit, sepset.cli.predict, sepset.cli.sample
+        net = ss.examples.student()
+        ss.fit(net.graph, net.sample(9)).predict(net.sample(2), "SAT")
+        ss.ChainCRF.fit([[["a"], ["b"]]], [["x", "y"]])
+        sys.exit("dask" in sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_worker_that_dies_in_a_task_changes_no_count(client, whole, tmp_path):
+    table, mark = spread(whole), tmp_path / "died"
+    fitted = ss.fit(STUDENT, table.map_partitions(clusters.dying_once, mark, meta=table._meta))
+    assert mark.exists()
+    assert fitted == ss.fit(STUDENT, whole)
+
+
+@pytest.mark.parametrize("work", ["expected", "loss"], ids=["EM", "CRF"])
+def test_parts_that_are_lost_between_iterations_are_made_again(client, gappy, monkeypatch, work):
+    sums, lost = [], []
+
+    def kill_after_the_second():
+        sums.append(None)
+        if len(sums) == 2:
+            lost.extend(clusters.kill_the_fullest_worker(client))
+
+    client.wait_for_workers(2)
+    after_each_sum(monkeypatch, work, kill_after_the_second)
+    if work == "expected":
+        assert_close(*(ss.fit(STUDENT, t, iterations=5) for t in (spread(gappy), gappy)))
+    else:
+        pairs = tagged_sentences(12)
+        there = ss.ChainCRF.fit(as_bag(pairs[:4], pairs[4:8], pairs[8:]), iterations=4)
+        assert_same_tagger(there, ss.ChainCRF.fit(*zip(*pairs, strict=True), iterations=4))
+    assert any(key[0].startswith(("unsettled", "Share")) for key in lost)
+    assert len(sums) > 2

@@ -10,6 +10,7 @@ import click
 
 from sepset.cli.options import json_option, limit_options
 from sepset.cli.output import print_json, print_text
+from sepset.cli.scheduler import scheduler_option
 from sepset.core.display import columns_text
 from sepset.errors import DataError, FormatError
 from sepset.formats import save
@@ -57,6 +58,7 @@ def command() -> None:
 @_unlabelled_option
 @json_option
 @limit_options
+@scheduler_option
 def train(
     data: str,
     model: str,
@@ -64,34 +66,32 @@ def train(
     template: str | None,
     unlabelled: str | None,
     as_json: bool,
+    on_cluster: bool,
     **settings: Any,
 ) -> None:
     """Learn from labelled sentences, and save the MODEL as an .npz file."""
-    from sepset.cli.crf_data import marked_labels, training_corpus
+    from sepset.cli.crf_data import training_examples
     from sepset.crf.chains.tagger import ChainCRF
+    from sepset.crf.chains.training import Settings, trained
 
     # Fail before a long fit, and never write over data whose place was mistaken.
     if not model.lower().endswith((".npz", ".npz.gz")):
         raise FormatError(f"The model's name must end in .npz, but it is {model!r}.")
     if not Path(model).absolute().parent.is_dir():
         raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), model)
-    corpus = training_corpus(data, format_name, template)
-    labels = marked_labels(corpus, unlabelled)
-    tagger = ChainCRF.fit(corpus.sentences, labels, template=corpus.template, **settings)
+    checked = Settings(**settings).checked()
+    examples, rules = training_examples(data, format_name, template, unlabelled, on_cluster)
+    weights, training, outline = trained(examples, checked, rules)
+    tagger = ChainCRF.adopt(weights, training, rules)
     save(tagger, model)
-    assert tagger.training
-    sizes = {
-        "sentences": len(labels),
-        "tokens": sum(map(len, labels)),
-        "labels": len(tagger.labels),
-    }
+    sizes = {"sentences": outline.sentences, "tokens": outline.tokens, "labels": len(tagger.labels)}
     if as_json:
-        print_json(sizes | tagger.training._asdict())
+        print_json(sizes | training._asdict())
         return
-    outcome = "" if tagger.training.converged else ", NOT converged"
+    outcome = "" if training.converged else ", NOT converged"
     rows = [(name, f"{size:,}") for name, size in sizes.items()]
-    rows.append(("features", f"{tagger.training.features:,}"))
-    rows.append(("iterations", f"{tagger.training.iterations:,}{outcome}"))
+    rows.append(("features", f"{training.features:,}"))
+    rows.append(("iterations", f"{training.iterations:,}{outcome}"))
     print_text(columns_text([*rows, ("objective", f"{tagger.objective:,.3f}")]))
 
 
@@ -111,7 +111,7 @@ def tag(model: str, data: str, output: str, marginals: bool, well_formed: bool) 
         if output != "-" and Path(output).is_file() and Path(output).samefile(source):
             raise FormatError(f"{output} is an input too, and would be lost. Choose another name.")
     tagger = opened_tagger(model)
-    sentences, _, template, separator = corpus_for(tagger, data, labelled=False)
+    sentences, _, template, separator = corpus_for(tagger.template, data, labelled=False)
     forbidden = ill_formed(tagger.labels) if well_formed else None
     predicted = tagger.predict(sentences, forbidden=forbidden)
     beliefs = tagger.marginals(sentences, forbidden=forbidden) if marginals else None
@@ -144,7 +144,7 @@ def evaluate(
     from sepset.crf import chunks
 
     tagger = opened_tagger(model)
-    corpus = corpus_for(tagger, data, labelled=True)
+    corpus = corpus_for(tagger.template, data, labelled=True)
     truth, known = marked_labels(corpus, unlabelled), list(map(str, tagger.labels))
     if not any(map(set(known).intersection, truth)):
         raise DataError(f"No token in {data} has one of the model's labels: {listing(known)}.")

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sepset.crf.bags import Examples
 from sepset.crf.chains.tagger import ChainCRF
 from sepset.crf.templates import BUILT_IN, Template
 from sepset.errors import DataError, FormatError
@@ -11,6 +12,7 @@ from sepset.formats.conll import Columns, read_columns
 from sepset.formats.crfsuite import read_items
 from sepset.formats.files import read_text
 from sepset.names import listing
+from sepset.runtime.parts import Parts, Whole
 
 
 class Corpus(NamedTuple):
@@ -20,12 +22,50 @@ class Corpus(NamedTuple):
     separator: str = "\t"
 
 
-def training_corpus(path: str, format_name: str | None, template_name: str | None) -> Corpus:
-    if format_name == "crfsuite":
-        if template_name is not None:
-            raise FormatError("CRFsuite's format lists its attributes, so it takes no --template.")
-        return Corpus(*read_items(_source(path)))
+def training_examples(
+    path: str,
+    format_name: str | None,
+    template_name: str | None,
+    unlabelled: str | None,
+    on_cluster: bool,
+) -> tuple[Parts[Examples], Template | None]:
+    """On a cluster the first file settles the format, and there is a part for every thread."""
+    if format_name == "crfsuite" and template_name is not None:
+        raise FormatError("CRFsuite's format lists its attributes, so it takes no --template.")
     template = None if template_name is None else _template(template_name)
+    if not on_cluster:
+        corpus = _training_corpus(path, format_name, template)
+        return Whole((corpus.sentences, marked_labels(corpus, unlabelled))), corpus.template
+    from sepset.formats.tables.pieces import files_in
+    from sepset.runtime.cluster import Place, Spread, cluster_threads
+
+    files = files_in(path)
+    first = Spread.of(files[:1], [Place(files[0])])
+    (template,) = first.map(_template_for, format_name, template)
+    count = -(-cluster_threads() // len(files))
+    shares = [(file, at, count) for file in files for at in range(count)]
+    places = [Place(file, f", part {at + 1} of {count}" * (count > 1)) for file, at, _ in shares]
+    return Spread.of(shares, places).map(_share_of_file, template, unlabelled), template
+
+
+def _template_for(path: str, format_name: str | None, template: Template | None) -> Template | None:
+    if format_name == "crfsuite":
+        return None
+    return _training_corpus(path, format_name, template).template
+
+
+def _share_of_file(
+    share: tuple[str, int, int], template: Template | None, unlabelled: str | None
+) -> Examples:
+    path, at, count = share
+    corpus = corpus_for(template, path, labelled=True)
+    own = slice(len(corpus.labels) * at // count, len(corpus.labels) * (at + 1) // count)
+    return corpus.sentences[own], marked_labels(corpus, unlabelled)[own]
+
+
+def _training_corpus(path: str, format_name: str | None, template: Template | None) -> Corpus:
+    if format_name == "crfsuite":
+        return Corpus(*read_items(_source(path)))
     columns = read_columns(_source(path))
     if format_name is None and _has_labels_first(columns):
         raise FormatError(
@@ -36,11 +76,11 @@ def training_corpus(path: str, format_name: str | None, template_name: str | Non
     return _corpus(path, columns, template, labelled=True)
 
 
-def corpus_for(tagger: ChainCRF, path: str, *, labelled: bool) -> Corpus:
-    """Sentences of the kind that the model was trained on."""
-    if tagger.template is None:
+def corpus_for(template: Template | None, path: str, *, labelled: bool) -> Corpus:
+    """Sentences of the kind that a model with this template, or with none, is trained on."""
+    if template is None:
         return Corpus(*read_items(_source(path)))
-    return _corpus(path, read_columns(_source(path)), tagger.template, labelled=labelled)
+    return _corpus(path, read_columns(_source(path)), template, labelled=labelled)
 
 
 def opened_tagger(path: str) -> ChainCRF:

@@ -7,6 +7,7 @@ import click
 
 from sepset.cli.options import limit_options, model_argument, opened
 from sepset.cli.output import print_json, print_text, report_record
+from sepset.cli.scheduler import scheduler_option
 from sepset.cli.table_options import TableOptions, table_options
 from sepset.formats import format_of, save
 from sepset.graph import CPDAG, DAG, FactorGraph, UndirectedGraph
@@ -46,6 +47,7 @@ _MOST_WITH_BARS = 60  # states in all
 @table_options
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, for programs.")
 @limit_options
+@scheduler_option
 def command(
     model_name: str,
     format_name: str | None,
@@ -58,6 +60,7 @@ def command(
     hidden: tuple[str, ...],
     table_options: TableOptions,
     as_json: bool,
+    on_cluster: bool,
     **options: Any,
 ) -> None:
     """Fit a model's numbers to a table, and report the fit.
@@ -78,7 +81,7 @@ def command(
         structure = FactorGraph(structure.edges, structure.nodes)
     model: Any = fit(
         structure,
-        table_options.columns(table),
+        table_options.columns(table, on_cluster=on_cluster),
         prior=prior if bdeu is None else BDeu(bdeu),
         hidden=dict(map(_hidden, hidden)),
         missing=table_options.missing,

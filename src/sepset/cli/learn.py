@@ -7,14 +7,14 @@ import click
 
 from sepset.cli.options import json_option, limit_options
 from sepset.cli.output import edges_text, paragraph, print_json, print_text, report_record
+from sepset.cli.scheduler import scheduler_option
 from sepset.cli.table_options import TableOptions, table_options
-from sepset.core.dataset import Dataset
 from sepset.errors import IntractableError
 from sepset.formats import format_of, save
 from sepset.graph import CPDAG, DAG, FactorGraph, UndirectedGraph
 from sepset.independence.empirical.significance import TESTS
 from sepset.learn.fitting import fit
-from sepset.learn.structure.learning import OPTIONS, learn_structure
+from sepset.learn.structure.learning import OPTIONS, learn_structure, require_tree
 from sepset.learn.structure.preparation import split_missing
 from sepset.learn.structure.scores import SCORES
 from sepset.models.bayesian_network import BayesianNetwork
@@ -56,12 +56,14 @@ _MOST_CONFLICTS = 10  # in text; JSON has them all
 @table_options
 @json_option
 @limit_options
+@scheduler_option
 def command(
     table: str,
     target: str | None,
     picture: str | None,
     table_options: TableOptions,
     as_json: bool,
+    on_cluster: bool,
     **options: Any,
 ) -> None:
     """Find a graph for a table, and fit a model on it.
@@ -73,8 +75,10 @@ def command(
     graph_only = target is not None and format_of(target) in ("dagitty", "dot")
     if picture is not None:  # fail before a long search
         picture_format(picture)
+    if on_cluster:
+        require_tree(options["method"])
     policy, words = split_missing(table_options.missing)
-    data = replace(table_options, missing=words).read(table)
+    data = replace(table_options, missing=words).read(table, on_cluster=on_cluster)
     given = {name: value for name, value in options.items() if value != ()}
     graph = learn_structure(data, missing=policy, **given)
     arcs = graph.directed if isinstance(graph, CPDAG) else graph.edges * isinstance(graph, DAG)
@@ -99,7 +103,7 @@ def command(
         draw(graph, picture)
 
 
-def _fitted(graph: DAG | CPDAG | UndirectedGraph, data: Dataset) -> BayesianNetwork | MarkovNetwork:
+def _fitted(graph: DAG | CPDAG | UndirectedGraph, data: object) -> BayesianNetwork | MarkovNetwork:
     """A field gets a factor for each edge. Its report says by which method it was fitted."""
     try:
         if not isinstance(graph, UndirectedGraph):

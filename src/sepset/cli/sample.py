@@ -7,10 +7,20 @@ import click
 from sepset.cli.findings import Findings, finding_options
 from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.cli.output import print_note
+from sepset.cli.scheduler import scheduler_option
 from sepset.core.dataset import Dataset
-from sepset.formats.tables.writing import TABLE_FORMATS, output_format, write_table
-from sepset.models.sampling import METHODS, Order, sampled
+from sepset.formats.tables.writing import (
+    TABLE_FORMATS,
+    Spelled,
+    batches_of,
+    output_format,
+    spelled,
+    write_spelled,
+    write_table,
+)
+from sepset.models.sampling import METHODS, Order, sampled, sampled_parts
 from sepset.runtime.limits import current_limits
+from sepset.runtime.progress import waiting
 
 _CELLS_A_BATCH = 1 << 23
 _BYTES_A_CELL = 32  # as text, at most about
@@ -44,6 +54,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--iterations", type=_POSITIVE, metavar="N", help="A chain's sweeps of warm-up.")
 @click.option("--spacing", type=_POSITIVE, metavar="N", help="A chain's sweeps between samples.")
 @limit_options
+@scheduler_option
 def command(
     model_name: str,
     format_name: str | None,
@@ -55,13 +66,23 @@ def command(
     seed: int,
     iterations: int | None,
     spacing: int | None,
+    on_cluster: bool,
 ) -> None:
     """Draw random cases, given any evidence. They are written as they come."""
     output_kind = output_format(output, output_kind)  # fail before a long read
     model, given = findings.applied_to(opened_model(model_name, format_name))
     variables, order = model.variables.values(), Order(rows, method, seed, iterations, spacing)
     cells = min(_CELLS_A_BATCH, current_limits().memory // _BYTES_A_CELL)
-    batches = sampled(model, model._evidence(given), order, 1 + cells // max(1, len(variables)))
+    length = 1 + cells // max(1, len(variables))
+    if on_cluster:
+        from sepset.runtime.cluster import cluster_threads
+
+        count = max(1 + rows // length, cluster_threads())
+        parts, _ = sampled_parts(model, model._evidence(given), order, count)
+        with waiting("Sampling"):
+            write_spelled(output, parts.map(_as_text, output_kind), output_kind)
+        return
+    batches = sampled(model, model._evidence(given), order, length)
     verdict = None
 
     def tables() -> Iterator[Dataset]:
@@ -72,3 +93,7 @@ def command(
 
     write_table(output, tables(), format=output_kind)
     print_note(None if verdict is None else str(verdict))
+
+
+def _as_text(part: tuple[range, Dataset], kind: str) -> Spelled:
+    return spelled(next(batches_of(part[1])), kind).finished()

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sepset.cli.options import Action
-from sepset.names import OneOrMore
 
 if TYPE_CHECKING:
     from sepset.core.columns import Table
     from sepset.core.dataset import Dataset
+    from sepset.core.parted import PartedData, PartedTable
     from sepset.formats.tables.header import Layout
+
+_LAYOUT = ("sheet", "delimiter", "header")
 
 
 @dataclass(frozen=True)
@@ -29,30 +31,42 @@ class TableOptions:
     ignore: tuple[str, ...] | None = None
     categorical: tuple[str, ...] | None = None
 
-    def read(
-        self, path: str, variables: OneOrMore = None, *, allow_absent: bool = False
-    ) -> "Dataset":
-        """The file as a Dataset: all of its columns, or these Variables and names."""
+    def read(self, path: str, *, on_cluster: bool = False) -> "Dataset | PartedData":
+        """All the file's columns, encoded."""
         from sepset.formats.tables.reading import read_table
 
-        return read_table(path, variables, allow_absent=allow_absent, **asdict(self))
+        if not on_cluster:
+            return read_table(path, **asdict(self))
+        from sepset.core.parted import as_parted_data
+        from sepset.formats.tables.pieces import parted_files
 
-    def columns(self, path: str) -> "Table":
+        reading = {name: value for name, value in asdict(self).items() if name not in _LAYOUT}
+        return as_parted_data(parted_files(path, self.layout()), **reading)
+
+    def columns(self, path: str, *, on_cluster: bool = False) -> "Table | PartedTable":
         """The file's columns, not yet encoded: only those that a model needs will be."""
-        from sepset.core.encoding import column_names
         from sepset.formats.tables.reading import whole_table
 
-        whole = whole_table(path, self.layout())
-        ignored = column_names(whole).indices(self.ignore)
-        kept = [at for at in range(len(whole.names)) if at not in ignored]
-        return whole._replace(
-            names=[whole.names[at] for at in kept], column=lambda at: whole.column(kept[at])
-        )
+        if not on_cluster:
+            return _without(whole_table(path, self.layout()), self.ignore)
+        from sepset.core.parted import PartedTable
+        from sepset.formats.tables.pieces import parted_files
+
+        header, parts = parted_files(path, self.layout())
+        tables = parts(range(len(header.names))).map(_without, self.ignore)
+        return PartedTable(_without(header, self.ignore), lambda _: tables)
 
     def layout(self) -> "Layout":
         from sepset.formats.tables.header import Layout
 
         return Layout(self.sheet, self.delimiter, self.header)
+
+
+def _without(table: "Table", ignored: tuple[str, ...] | None) -> "Table":
+    from sepset.core.encoding import column_names
+
+    left_out = column_names(table).indices(ignored)
+    return table.selected([at for at in range(len(table.names)) if at not in left_out])
 
 
 def _bins(context: object, parameter: object, given: tuple[str, ...]) -> dict[str | None, Any]:

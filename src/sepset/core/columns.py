@@ -57,6 +57,14 @@ class Table(NamedTuple):
         label = row if self.labels is None else self.labels[row : row + 1].tolist()[0]
         return f"Row {row + 1} (index {label!r})"
 
+    def selected(self, places: Sequence[int]) -> "Table":
+        """Only these columns, in this order."""
+        return self._replace(
+            names=[self.names[at] for at in places],
+            column=lambda at: self.column(places[at]),
+            types=[self.types[at] for at in places] if self.types else (),
+        )
+
     def parts(self, most: int) -> Iterator["Table"]:
         """A file's rows, so many at a time. There is always one part."""
         for first in range(0, max(self.rows, 1), most):

@@ -47,7 +47,9 @@ class Cases:
     @cached_property
     def distinct(self) -> Distinct:
         """The distinct rows of all the parts, unless they are several and these too many."""
-        return self.parts.fold(CaseRows.distinct, partial(merged_rows, self.tables.cardinalities))
+        merged = partial(merged_rows, self.tables.cardinalities)
+        rows: Distinct = self.parts.fold(CaseRows.distinct, merged)
+        return rows
 
     def expected(self, scores: Floats) -> tuple[float, Floats]:
         """The total of ln Z(row), and each cell's count with every gap shared by its posterior."""

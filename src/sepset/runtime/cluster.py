@@ -94,8 +94,7 @@ class Spread(Parts[T]):
         """The parts, fetched in order while the next few are made. This needs a Client."""
         from distributed import get_client
 
-        client = get_client()
-        ahead = _AHEAD_A_THREAD * max(1, sum(client.nthreads().values()))
+        client, ahead = get_client(), _AHEAD_A_THREAD * cluster_threads()
         waiting: deque[Any] = deque()
         with _submitting():
             for task in self._tasks(_attempt, _literal(self._job).persist()):
@@ -116,6 +115,13 @@ class Spread(Parts[T]):
         name = self._job.steps[-1][0].__name__.strip("_") if self._job.steps else "part"
         pairs = zip(self._sources, self._places, strict=True)
         return _layer(name, run, [(job, source, _Held(place)) for source, place in pairs])
+
+
+def cluster_threads() -> int:
+    """How many tasks the current Client's cluster can run at once."""
+    from distributed import get_client
+
+    return max(1, sum(map(int, get_client().nthreads().values())))
 
 
 def mapped_frame(frame: Any, job: Job, empty: Any) -> Any:

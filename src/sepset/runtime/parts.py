@@ -35,7 +35,8 @@ class Parts(ABC, Generic[T]):
 
     def total(self, work: Callable[..., R], *shared: Any) -> R:
         """The sum of the results, which are numbers, arrays or tuples of those."""
-        return self.fold(work, added, *shared)
+        combine: Callable[[R, R], R] = added
+        return self.fold(work, combine, *shared)
 
 
 class Whole(Parts[T]):

@@ -4,13 +4,14 @@ A part keeps a table of only the attributes that it holds, with every weight tha
 them. So its work and memory grow with its own size.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from sepset.core.packed import starts_of
 from sepset.crf.chains.corpus import Catalogue, Part
-from sepset.crf.chains.features import Occurrences, dense_first, seen_transitions
+from sepset.crf.chains.features import dense_first, seen_transitions
 from sepset.crf.chains.likelihood import Likelihood
 from sepset.crf.chains.vocabulary import Vocabulary
 from sepset.runtime.arrays import Floats, Ints
@@ -33,10 +34,11 @@ class Share:
         tokens, self.known, features, own = part
         self._owners: Ints | slice = slice(None)  # its attributes among those of the whole
         self._places: Ints | slice = slice(None)  # and its weights
-        if own.names != whole.names or not all(map(np.array_equal, own[1:], whole[1:])):
+        is_alike = len(own.labels) == len(whole.labels) and np.array_equal(own.sizes, whole.sizes)
+        if not (is_alike and own.names == whole.names):
             owners = Vocabulary(whole.names).find(own.names).astype(np.int64)
             tokens = tokens._replace(attributes=tokens.attributes.copy())
-            found = Occurrences(*map(np.copy, features.occurrences))
+            found = copy.deepcopy(features.occurrences)
             order = dense_first(
                 tokens, found, whole.counts[owners], whole.sizes[owners], self.known
             )

@@ -140,10 +140,9 @@ def _start(objective: Objective, settings: Settings, seconds: float) -> Floats:
     if not (settings.l2 and is_worthwhile(tokens, known, moves)):
         return np.zeros(len(objective.units))
     with waiting("Training", seconds) as watch:
-        ascent = Ascent(
-            share.tokens, share.known, share.likelihood, moves, settings.l2, settings.l1
-        )
-        return ascent.run(settings.tolerance, settings.iterations, watch) / objective.units
+        ascent = Ascent(tokens, known, share.likelihood, moves, settings.l2, settings.l1)
+        start: Floats = ascent.run(settings.tolerance, settings.iterations, watch) / objective.units
+    return start
 
 
 @kernel

@@ -2,4 +2,5 @@
 
 Files are read (`reading`) and written (`writing`) in batches of rows, so memory does not grow
 with their length. Libraries split the cells; `header` decides which row names the columns.
+`pieces` cuts files up for a cluster's workers.
 """

@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,23 @@ _FEW_VALUES = 64
 _COLUMNS_A_QUERY = 40  # a query's time and memory grow as the square of its columns
 
 
-def parquet_tables(stream: io.BufferedIOBase, file: str, path: Path | None) -> Iterator[Table]:
-    """`path` is where the stream's bytes lie as they are, if anywhere."""
+def parquet_size(path: Path) -> tuple[int, int] | None:
+    """The rows and columns; None if that takes more than a glance, or the file is damaged."""
+    import duckdb
+
+    if "\\" in path.as_posix():
+        return None
+    with scratch_database() as (connection, _), suppress(duckdb.Error):
+        pattern = pattern_for(path)
+        rows = connection.execute(f"SELECT num_rows FROM parquet_file_metadata({pattern})")
+        return rows.fetchall()[0][0], len(_names(connection, pattern))
+    return None
+
+
+def parquet_tables(
+    stream: io.BufferedIOBase, file: str, path: Path | None, span: range | None = None
+) -> Iterator[Table]:
+    """All rows, or a span. `path` is where the stream's bytes lie as they are, if anywhere."""
     import duckdb
 
     with scratch_database() as (connection, folder):
@@ -30,7 +46,7 @@ def parquet_tables(stream: io.BufferedIOBase, file: str, path: Path | None) -> I
             with path.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
         try:
-            yield from _tables(connection, pattern_for(path), file)
+            yield from _tables(connection, pattern_for(path), file, span)
         except duckdb.OutOfMemoryException:
             raise
         except duckdb.Error as error:
@@ -38,20 +54,23 @@ def parquet_tables(stream: io.BufferedIOBase, file: str, path: Path | None) -> I
             raise FormatError(f"{file}: the Parquet data cannot be read ({reason}).") from None
 
 
-def _tables(connection: "Connection", pattern: str, file: str) -> Iterator[Table]:
+def _tables(
+    connection: "Connection", pattern: str, file: str, span: range | None
+) -> Iterator[Table]:
     connection.execute("SET parquet_metadata_cache = true")
     source = f"read_parquet({pattern}, hive_partitioning = false, file_row_number = true)"
     types = [row[1] for row in connection.execute(f"DESCRIBE FROM {source}").fetchall()[:-1]]
     names = _names(connection, pattern)
     source += f" AS t({', '.join(f'c{at}' for at in range(len(types)))}, place)"
-    total = connection.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0]
+    span = span or range(connection.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0])
     step = min(_ROWS_A_BATCH, max(2048, _CELLS_A_BATCH // len(types)))
-    for first in range(0, max(total, 1), step):
-        rows = f"FROM {source} WHERE place >= {first} AND place < {first + step}"
+    for first in range(span.start, max(span.stop, 1), step):
+        end = min(first + step, span.stop)
+        rows = f"FROM {source} WHERE place >= {first} AND place < {end}"
         columns: list[Column] = []
         for at in range(0, len(types), _COLUMNS_A_QUERY):
             columns += _columns(connection, rows, at, types[at : at + _COLUMNS_A_QUERY])
-        yield Table(names, min(step, total - first), columns.__getitem__, file, first, types=types)
+        yield Table(names, end - first, columns.__getitem__, file, first, types=types)
 
 
 def _names(connection: "Connection", pattern: str) -> list[str]:

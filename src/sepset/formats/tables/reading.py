@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
@@ -32,7 +32,7 @@ from sepset.runtime.arrays import Flags
 from sepset.runtime.limits import require_bytes
 from sepset.runtime.progress import waiting
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP, PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PANDAS_INDEX = "__index_level_"
 _COPIES, _BYTES_A_VALUE = 3, 120
 
@@ -75,9 +75,9 @@ def read_table(
 
 
 def table_batches(
-    path: FilePath, layout: Layout, meant_blank: set[int] | None = None
-) -> Iterator[Table]:
-    """A file's rows in one batch or more. "-" is standard input."""
+    path: FilePath, layout: Layout, meant_blank: set[int] | None = None, span: range | None = None
+) -> Generator[Table, None, None]:
+    """A file's rows in one batch or more. "-" is standard input. `span` is for Parquet."""
     if layout.header is not None and not (
         isinstance(layout.header, Integral) and layout.header > 0
     ):
@@ -95,36 +95,32 @@ def table_batches(
                 yield from sheet_tables(stream, file, layout)
             elif layout.sheet is not None:
                 raise DataError(f"{file} is not a workbook, so it has no sheets.")
-            elif stream.peek(8).startswith(_PARQUET):
-                yield from parquet_tables(stream, file, plain)
+            elif stream.peek(8).startswith(PARQUET):
+                yield from parquet_tables(stream, file, plain, span)
             else:
                 yield from delimited_tables(stream, file, layout, meant_blank)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"{file}: the gzip data is damaged or cut short ({error}).") from None
 
 
-def whole_table(path: FilePath, layout: Layout) -> Table:
+def whole_table(path: FilePath, layout: Layout, span: range | None = None) -> Table:
     """All the rows that are not empty, in all the columns that have a name or a cell."""
     batches: list[Table] = []
     meant_blank: set[int] = set()
-    size = 0
+    size = rows = 0
     with waiting(f"Reading {path}") as watch:
-        for batch in table_batches(path, layout, meant_blank):
+        for batch in table_batches(path, layout, meant_blank, span):
             column_names(batch)
             batches.append(batch)
             for column in map(batch.column, range(len(batch.names))):
                 size += _COPIES * column.indices.nbytes + _BYTES_A_VALUE * len(column.values)
-            rows = batch.first_row + batch.rows
+            rows += batch.rows
             require_bytes(size + 24 * rows, f"{batch.file}: reading as far as row {rows:,}")
             watch.report(f"{rows:,} rows")
     first = batches[0]
-    named = [
-        (name, joined([batch.column(at) for batch in batches]))
-        for at, name in enumerate(first.names)
-        if not name.startswith(_PANDAS_INDEX)
-    ]
-    named = [(name, column) for name, column in named if name.strip() or _filled(column).any()]
-    names, columns, lines = [name for name, _ in named], [column for _, column in named], None
+    whole = [joined([batch.column(at) for batch in batches]) for at in range(len(first.names))]
+    meant = meant_columns(first.names, whole.__getitem__)
+    names, columns, lines = [first.names[at] for at in meant], [whole[at] for at in meant], None
     if first.lines is not None:
         lines = np.concatenate([batch.lines for batch in batches])
         kept = np.isin(lines, list(meant_blank))
@@ -133,13 +129,22 @@ def whole_table(path: FilePath, layout: Layout) -> Table:
         if not kept.all():
             columns = [column._replace(indices=column.indices[kept]) for column in columns]
             lines, rows = lines[kept], int(kept.sum())
-    table = Table(names, rows, columns.__getitem__, first.file, lines=lines)
+    table = Table(names, rows, columns.__getitem__, first.file, first.first_row, lines=lines)
     if lines is not None and layout.header is None:
         require_one_header(table)
     if lines is not None:
         require_no_total(table)
         require_no_footnote(table)
     return table
+
+
+def meant_columns(names: Sequence[str], column: Callable[[int], Column]) -> list[int]:
+    """Those that have a name or a cell, and are not a saved frame's index."""
+    return [
+        at
+        for at, name in enumerate(names)
+        if not name.startswith(_PANDAS_INDEX) and (name.strip() or _filled(column(at)).any())
+    ]
 
 
 def _filled(column: Column) -> Flags:

@@ -27,12 +27,25 @@ _DELIMITERS = {"csv": ",", "tsv": "\t"}
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^$|^\s|\s$')
 _CELLS_AT_ONCE = 1 << 20
 _MOST_MERGED = 1024
+_INTEGERS = frozenset({"TINYINT", "SMALLINT", "INTEGER", "BIGINT"})
 
 
 class Batch(NamedTuple):
     names: Sequence[str]
     columns: Sequence[Cells]
     types: Sequence[str] = ()  # in SQL, of the first columns: what a Parquet file is to hold
+
+
+class Spelled(NamedTuple):
+    """A batch whose rows are text."""
+
+    names: Sequence[str]
+    types: Sequence[str]
+    lines: Iterable[bytes]
+
+    def finished(self) -> "Spelled":
+        """With all its text made, so that it can be sent."""
+        return self._replace(lines=list(self.lines))
 
 
 def write_table(
@@ -43,12 +56,20 @@ def write_table(
     The suffix gives the format, unless `format` does. A name in .gz is zipped, and "-" is standard
     output. Counts come last, as the column "count". Text never becomes a spreadsheet formula.
     """
-    write_batches(path, _batches_of(data), format=format)
+    kind = output_format(path, format)
+    write_spelled(path, (spelled(batch, kind) for batch in batches_of(data)), kind)
 
 
-def write_batches(path: FilePath, batches: Iterable[Batch], *, format: str | None = None) -> None:
+def spelled(batch: Batch, kind: str) -> Spelled:
+    """The slow half of writing in this format, which needs no file. The text is made lazily."""
+    own_types = ["VARCHAR" if isinstance(cells, Labels) else "DOUBLE" for cells in batch.columns]
+    lines = _lines(batch.columns, _DELIMITERS.get(kind, ","), for_people=kind != "parquet")
+    return Spelled(batch.names, [*batch.types, *own_types[len(batch.types) :]], lines)
+
+
+def write_spelled(path: FilePath, batches: Iterable[Spelled], kind: str) -> None:
     """Save one batch or more, which have the same columns."""
-    kind, rest = output_format(path, format), iter(batches)
+    rest = iter(batches)
     first = next(rest, None)
     if first is None or not first.names:
         raise DataError(f"{path}: there are no columns to write.")
@@ -59,7 +80,7 @@ def write_batches(path: FilePath, batches: Iterable[Batch], *, format: str | Non
         names = (_quoted(guarded(name)) if name else "" for name in first.names)
         stream.write(encoded(_DELIMITERS[kind].join(names) + "\n"))
         for batch in chain([first], rest):
-            stream.writelines(_lines(batch.columns, _DELIMITERS[kind], for_people=True))
+            stream.writelines(batch.lines)
 
 
 def output_format(path: FilePath, format: str | None = None) -> str:
@@ -71,7 +92,7 @@ def output_format(path: FilePath, format: str | None = None) -> str:
     return kind
 
 
-def _batches_of(data: object) -> Iterator[Batch]:
+def batches_of(data: object) -> Iterator[Batch]:
     first = None
     for part in data if isinstance(data, Iterable) and not isinstance(data, Dataset) else [data]:
         if not isinstance(part, Dataset):
@@ -86,17 +107,17 @@ def _batches_of(data: object) -> Iterator[Batch]:
         yield Batch(first, list(columns.values()))
 
 
-def _write_parquet(stream: Stream, first: Batch, rest: Iterable[Batch], path: FilePath) -> None:
+def _write_parquet(stream: Stream, first: Spelled, rest: Iterable[Spelled], path: FilePath) -> None:
     """The rows wait on the disk as CSV, from which DuckDB streams them."""
     names = [name or f"column{at}" for at, name in enumerate(first.names)]
     if (name := first_repeat(name.lower() for name in names)) is not None:
         raise FormatError(f"{path}: two columns spell {name} and differ only in case. Write CSV.")
-    own_types = ["VARCHAR" if isinstance(cells, Labels) else "DOUBLE" for cells in first.columns]
-    types = [*first.types, *own_types[len(first.types) :]]
+    types = first.types
     with scratch_database() as (connection, folder):
         with (folder / "rows.csv").open("wb") as rows:
             for batch in chain([first], rest):
-                rows.writelines(_lines(batch.columns, ",", for_people=False))
+                rows.writelines(batch.lines)
+                types = list(map(_common_type, types, batch.types))
         # With more threads rows pile up to be kept in order, and with no limit text is kept too.
         connection.execute(f"SET threads = 1; SET memory_limit = '{256 + len(names) // 2}MiB'")
         texts = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(names)))
@@ -116,8 +137,17 @@ def _write_parquet(stream: Stream, first: Batch, rest: Iterable[Batch], path: Fi
             shutil.copyfileobj(done, stream)
 
 
+def _common_type(one: str, other: str) -> str:
+    """A column may be of integers in one file and, because of a gap, of fractions in the next."""
+    if one == other:
+        return one
+    if {one, other} <= _INTEGERS:
+        return "BIGINT"
+    return "DOUBLE" if {one, other} <= {*_INTEGERS, "DOUBLE"} else "VARCHAR"
+
+
 def _lines(columns: Sequence[Cells], delimiter: str, *, for_people: bool) -> Iterator[bytes]:
-    labelled = [cells if isinstance(cells, Labels) else _spelled(cells) for cells in columns]
+    labelled = [cells if isinstance(cells, Labels) else _numerals(cells) for cells in columns]
     rows = len(labelled[0].codes)
     runs: list[tuple[NDArray[Any], NDArray[Any]]] = []
     for at, ((states, codes), cells) in enumerate(zip(labelled, columns, strict=True)):
@@ -141,7 +171,7 @@ def _lines(columns: Sequence[Cells], delimiter: str, *, for_people: bool) -> Ite
         yield encoded("".join(pieces.ravel().tolist()))
 
 
-def _spelled(numbers: NDArray[Any]) -> Labels:
+def _numerals(numbers: NDArray[Any]) -> Labels:
     values, codes = np.unique(numbers, return_inverse=True)
     texts = [repr(x).removesuffix(".0") for x in values.tolist() if not math.isnan(x)]
     return Labels(texts, np.where(codes < len(texts), codes, -1))

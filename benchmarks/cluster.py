@@ -1,0 +1,206 @@
+"""Work on a Dask cluster of processes on this machine: memory, scaling, and what limits it."""
+
+import logging
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.bag as db
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.parquet
+from distributed import Client, LocalCluster
+from networks import network, with_gaps
+from processes import resident_mib
+from reporting import fastest, ms, require, run_parts, show, timed, under
+
+import sepset as ss
+from sepset.crf.bags import examples_in
+from sepset.crf.chains.corpus import read_corpus
+from sepset.crf.chains.training import Objective, Settings
+from sepset.crf.templates import Template
+from sepset.formats.conll import read_columns
+from sepset.runtime.cluster import Spread
+
+MIB = 2**20
+
+
+@contextmanager
+def cluster(workers):
+    """Each worker is a new process with one thread."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit="2GiB",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            worker_dashboard_address="127.0.0.1:0",
+            local_directory=folder,
+            silence_logs=logging.ERROR,
+        ) as processes,
+        Client(processes) as client,
+    ):
+        client.run(pyarrow.set_cpu_count, 1)  # or one worker would decode on every core
+        yield client
+
+
+def streamed_tables(net, files):
+    """Maximum likelihood by NumPy, a file at a time, with nothing of sepset's counting."""
+    counts = {name: np.zeros(cpd.values.size, np.int64) for name, cpd in net.cpds.items()}
+    for file in files:
+        table, codes = pyarrow.parquet.read_table(file, columns=list(net.variables)), {}
+        for name, variable in net.variables.items():
+            column = table[name].combine_chunks()
+            places = np.int16([variable.states.index(s) for s in column.dictionary.to_pylist()])
+            codes[name] = places.take(column.indices.to_numpy())
+        for name, cpd in net.cpds.items():
+            cells = 0
+            for variable in cpd.variables:
+                cells = cells * variable.cardinality + codes[variable.name]
+            counts[name] += np.bincount(cells, minlength=cpd.values.size)
+    for name, cpd in net.cpds.items():
+        table = counts[name].reshape(cpd.values.shape)
+        table = np.where(table.sum(axis=-1, keepdims=True) > 0, table, 1)
+        yield name, table / table.sum(axis=-1, keepdims=True)
+
+
+def partition_costs(net, file):
+    """One thread's CPU seconds for each step on one file."""
+    pyarrow.set_cpu_count(1)
+
+    def cost(work):
+        return fastest(work, 3, clock=time.process_time)
+
+    with ss.settings(threads=1):
+        decoding, frame = cost(lambda: pd.read_parquet(file))
+        encoding, data = cost(lambda: ss.read_table(frame, net.variables))
+        counting, _ = cost(lambda: ss.fit(net, data))
+    return {"decoding Parquet": decoding, "encoding": encoding, "counting": counting}
+
+
+def counting(options):
+    net, threads = network(options.data, "alarm"), pyarrow.cpu_count()
+    length, count = options.size((1_000_000, 100), quick=(20_000, 5))
+    with tempfile.TemporaryDirectory() as folder:
+        with cluster(2):
+            sample = net.sample(length * count, partitions=count)
+            sample.to_parquet(folder, write_index=False)
+        files = [str(Path(folder, f"part.{at}.parquet")) for at in range(count)]
+        some, rows, seconds = files[: max(2, count // 5)], [], {}
+
+        def run(client, job, chosen, work):
+            taken, result = fastest(lambda: work(dd.read_parquet(chosen)), 1)
+            peaks = list(client.run(resident_mib).values())
+            seconds[job, len(chosen), len(peaks)] = taken
+            sizes = [f"{length * len(chosen):,}", len(peaks), f"{taken:.1f}"]
+            rate = f"{length * len(chosen) / taken / 1e6:.2f}"
+            rows.append([job, *sizes, rate, ", ".join(f"{peak:,.0f}" for peak in peaks)])
+            return result, max(peaks)
+
+        for workers in (1, 2):
+            with cluster(workers) as client:
+                ss.fit(net, dd.read_parquet(files[:4]))  # so that every worker has its kernels
+                run(client, "fit", some, lambda table: ss.fit(net, table))
+                if workers == 2:
+                    fitted, peak = run(client, "fit", files, lambda t: ss.fit(net, t, prior=0))
+                    run(client, "fit, inferring states", some, lambda t: ss.fit(net.graph, t))
+                    run(client, "Chow-Liu tree", some[:4], lambda t: ss.learn_structure(t, "tree"))
+                    idle = Spread.of(["x"] * count).kept()
+                    overhead = fastest(lambda idle=idle: idle.total(len))[0] / count
+        require(fitted.fit_report.cases == length * count, "rows were lost")
+        for name, table in streamed_tables(net, files):
+            require(np.array_equal(fitted.cpds[name].values, table), f"{name}'s tables differ")
+        costs = partition_costs(net, files[0]) | {"scheduling (elapsed)": overhead}
+        pyarrow.set_cpu_count(threads)
+    show(
+        "alarm's 37 columns from Parquet; the full fit equals a streamed count by NumPy",
+        "job | rows | workers | s | million rows a second | each worker's peak so far, MiB",
+        rows,
+    )
+    show(
+        f"The cost of one partition of {length:,} rows",
+        "step | CPU ms | share",
+        [[step, ms(cost), f"{cost / sum(costs.values()):.0%}"] for step, cost in costs.items()],
+    )
+    gain = seconds["fit", len(some), 1] / seconds["fit", len(some), 2]
+    print(f"\nTwo workers count {gain:.2f} times as fast as one.")
+    under(f"a worker's peak in a fit of {length * count:,} rows", peak, 2048, "MiB")
+
+
+def em(options):
+    net, steps = network(options.data, "alarm"), 6
+    data = with_gaps(net, options.size(400_000, quick=4_000), 0.2)
+
+    def step_seconds(table):
+        short, _ = fastest(lambda: ss.fit(net, table, iterations=1), 2)
+        long, fitted = fastest(lambda: ss.fit(net, table, iterations=1 + steps), 1)
+        return (long - short) / steps, fitted
+
+    with ss.settings(threads=1):
+        alone, expected = step_seconds(data)
+    rows = [["no Dask, one thread", ms(alone)]]
+    for workers in (1, 2):
+        with cluster(workers):
+            seconds, fitted = step_seconds(
+                dd.from_pandas(data.to_pandas(), npartitions=4).persist()
+            )
+        for name, cpd in expected.cpds.items():
+            require(np.allclose(fitted.cpds[name].values, cpd.values, 0, 1e-9), "EM differs")
+        rows.append([f"{workers} worker{'s' * (workers > 1)}", ms(seconds)])
+    title = f"EM on {len(data):,} rows of alarm in 4 partitions, with a fifth of the cells missing"
+    show(title, "on | ms an iteration", rows)
+
+
+def tagged(path, part, parts, count):
+    rows = read_columns(path).sentences[:count][part::parts]
+    return [(own, [row[-1] for row in own]) for own in rows]
+
+
+def training(options):
+    path = options.data / "sequences" / "conll2000-train.txt.gz"
+    count, steps = options.size(None, quick=200), 10
+
+    def gradient_cost(X, y, sent=lambda: 0):
+        corpus = read_corpus(examples_in(X, y), Template("chunking"), all_pairs=False)
+        objective = Objective(corpus, Settings(1.0, 0.0, False, False, 0.0, 1, None))
+        point = np.zeros(len(objective.units))
+        point -= 1e-3 * objective(point)[1]
+        value, before = objective(point)[0], sent()
+        seconds = timed(lambda: [objective(point) for _ in range(steps)]) / steps
+        return seconds, (sent() - before) / steps, value, len(point)
+
+    with ss.settings(threads=1):
+        alone, _, expected, weights = gradient_cost(*zip(*tagged(path, 0, 1, count), strict=True))
+    rows = [["no Dask, one thread", ms(alone), "", ""]]
+    for workers in (1, 2):
+        with cluster(workers) as client:
+
+            def total(figure, client=client):
+                return sum(client.run(lambda dask_worker: figure(dask_worker)).values())
+
+            bag = db.range(workers, workers).map(lambda at, n=workers: tagged(path, at, n, count))
+            held = []
+
+            def sent(held=held, total=total):
+                held.append(total(lambda worker: worker.state.nbytes))
+                return total(lambda worker: worker.transfer_outgoing_bytes_total)
+
+            seconds, moved, value, _ = gradient_cost(bag.flatten(), None, sent)
+        require(abs(value - expected) < 1e-6 * expected, "the objectives differ")
+        name = f"{workers} worker{'s' * (workers > 1)}, a part each"
+        rows.append([name, ms(seconds), f"{moved / MIB:.1f}", f"{held[-1] / MIB:.0f}"])
+    show(
+        f"A chain's gradient on CoNLL-2000: {weights:,} weights, which are {8 * weights / MIB:.1f} MiB",
+        "on | ms | MiB that workers send | MiB that they hold",
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    run_parts(counting, em, training)
