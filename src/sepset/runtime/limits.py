@@ -38,9 +38,10 @@ def settings(
     `threads` defaults to the cores, and `memory` (bytes) to half of what the process may use.
     `progress=False` silences the notes that slow work shows on a terminal.
 
+    >>> from sepset.examples import student
     >>> with settings(threads=1, memory=2**30):
-    ...     current_limits().memory
-    1073741824
+    ...     student().marginals().exact
+    True
     """
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise SepsetError(f"threads must be a whole number of at least 1, not {threads!r}.")
