@@ -1,58 +1,214 @@
-"""The kernel decorator, in fresh processes."""
+"""The kernel decorator: calls from Python, and what later processes make of the kept code."""
 
+import math
 import os
 import subprocess
 import sys
+import threading
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 
+from sepset.runtime.atomics import atomic_add, give_way
+from sepset.runtime.kernels import forced_mode, kernel
+
+
+@pytest.fixture
+def compiled():
+    with forced_mode(compiled=True):
+        yield
+
+
+class Span(NamedTuple):
+    values: np.ndarray
+    start: int
+    stop: int
+
+
+class Reversed(NamedTuple):
+    values: np.ndarray
+    stop: int
+    start: int
+
+
+@kernel
+def weighted_sum(table):
+    total = 0.0
+    for row in range(table.shape[0]):
+        for column in range(table.shape[1]):
+            total += table[row, column] * (10 * row + column)
+    return total
+
+
+@kernel
+def span_sum(span):
+    total = 0
+    for at in range(span.start, span.stop):
+        total += span.values[at]
+    return total
+
+
+@kernel
+def echo(value):
+    return value, value > 0
+
+
+@kernel
+def clear(values):
+    values[0] = 0
+
+
+@kernel
+def steps(stride):
+    return len(range(0, 10, stride))
+
+
+@kernel
+def meet(arrivals):
+    atomic_add(arrivals, 0, 1)
+    for _ in range(10_000_000):
+        if atomic_add(arrivals, 0, 0) == 2:
+            return True
+        give_way()
+    return False
+
+
+def test_each_type_and_layout_of_array_gets_code_of_its_own(compiled):
+    table = np.arange(-5, 7).reshape(3, 4)
+    frozen = table.copy()
+    frozen.flags.writeable = False
+    tables = [table, table / 2, table.astype("i4"), table.view("u8") % 5, table.T, table[:, ::2]]
+    for each in 2 * [*tables, frozen, table[:0]]:
+        rows, columns = np.indices(each.shape)
+        assert weighted_sum(each) == (each * (10 * rows + columns)).sum()
+
+
+def test_code_for_one_array_is_never_run_on_another(compiled):
+    values = np.ones(3)
+    clear(values)
+    assert values.tolist() == [0, 1, 1]
+    table = np.ones((2, 2))
+    clear(table)
+    assert table.tolist() == [[0, 0], [1, 1]]
+    for unfit in np.frombuffer(bytes(8)), np.ones(3, values.dtype.newbyteorder()), [1.0]:
+        with pytest.raises(Exception, match=r"readonly|dtype|reflected list"):
+            clear(unfit)
+
+
+def test_named_tuples_are_read_by_name(compiled):
+    values = np.array([1, 10, 100, 1000])
+    assert span_sum(Span(values, 1, 3)) == 110
+    assert span_sum(Reversed(values, 4, 2)) == 1100
+    assert span_sum(Span(values, np.int64(0), 2)) == 11
+
+
+def test_numbers_go_in_and_come_back_whole(compiled):
+    for number in -3, 2**63 - 1, 0.1, True, np.uint64(2**64 - 1), np.int8(-7), np.float32(0.1):
+        assert echo(number) == (number, number > 0)
+        assert type(echo(number)[0]) is type(np.array(number).item())
+    with pytest.raises(OverflowError):
+        echo(2**70)
+
+
+def test_a_call_leaks_no_references(compiled):
+    values, number = np.ones(3), 1e9 + len(sys.argv)
+    clear(values), echo(number)
+    before = sys.getrefcount(values), sys.getrefcount(number)
+    for _ in range(100):
+        clear(values), echo(number)
+    assert (sys.getrefcount(values), sys.getrefcount(number)) == before
+    references = sys.getrefcount(echo(number))
+    assert references == 1
+
+
+def test_an_error_in_a_kernel_is_raised(compiled):
+    assert steps(3) == 4
+    with pytest.raises(RuntimeError, match="steps"):
+        steps(0)
+
+
+def test_two_threads_are_in_a_kernel_at_once(compiled):
+    assert meet(np.ones(1, np.int64))
+    arrivals, met = np.zeros(1, np.int64), []
+    other = threading.Thread(target=lambda: met.append(meet(arrivals)))
+    other.start()
+    met.append(meet(arrivals))
+    other.join()
+    assert met == [True, True]
+
+
 CALLER = """
-import sys
+import math, os, sys
 from helper import offset
 from sepset.runtime.kernels import expect_work, kernel
 
 @kernel
 def shifted(x):
-    return x + offset()
+    return math.lgamma(x) + math.ldexp(math.exp(x), -2) + offset()
 
+if os.environ.get("LINKER"):
+    from sepset.runtime.native import mcjit, variants
+    variants.linker = mcjit
+if folder := os.environ.get("PACKAGE"):
+    from sepset.runtime.native import store
+    store.__file__ = folder + "/store.py"
 expect_work(float(sys.argv[1]))
-print(shifted(1), "numba" in sys.modules)
+print(shifted(4.0), "numba" in sys.modules)
 """
 HELPER = """
-from sepset.runtime.kernels import subroutine
+from sepset.runtime.kernels import kernel
 
-@subroutine
+OFFSET = {}
+
+@kernel
 def offset():
-    return {}
+    return OFFSET
 """
 
 
 @pytest.fixture
-def run(tmp_path):
+def imports_numba(tmp_path):
+    """Run a kernel in a new process, check its answer, and say whether it was compiled there."""
     (tmp_path / "caller.py").write_text(CALLER)
 
-    def run_with(offset, work, **variables):
+    def run(offset=1, work=1e9, **variables):
         (tmp_path / "helper.py").write_text(HELPER.format(offset))
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache"), **variables}
         command = [sys.executable, "-B", str(tmp_path / "caller.py"), str(work)]
-        return subprocess.check_output(command, env=environment, text=True, timeout=120).split()
+        printed = subprocess.check_output(command, env=environment, text=True, timeout=120).split()
+        assert float(printed[0]) == pytest.approx(math.log(6) + math.e**4 / 4 + offset)
+        return printed[1] == "True"
 
-    return run_with
-
-
-def test_a_little_work_never_imports_numba(run):
-    assert run(1, 100) == ["2", "False"]
+    return run
 
 
-def test_the_cache_follows_a_helper_in_another_file(run, tmp_path):
-    assert run(1, 1e9) == ["2", "True"]
-    assert list((tmp_path / "cache").rglob("*.nbc"))
-    assert run(20, 1e9) == ["21", "True"]
+def test_a_little_work_never_imports_numba(imports_numba):
+    assert not imports_numba(work=100)
 
 
-def test_kernels_compile_where_no_folder_can_hold_a_cache(run, tmp_path):
-    blocked = tmp_path / "__pycache__"
+def test_kept_code_is_used_until_it_is_outdated_or_damaged(imports_numba, tmp_path):
+    assert imports_numba()
+    assert not imports_numba()
+    (kept,) = (tmp_path / "cache").rglob("*.kernel")
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert imports_numba()
+    assert imports_numba(offset=20)
+
+
+def test_llvm_links_kept_code_on_other_platforms(imports_numba):
+    assert imports_numba(LINKER="mcjit")
+    assert not imports_numba(LINKER="mcjit")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it is about POSIX permissions")
+def test_with_a_read_only_home_code_is_kept_where_no_other_user_can_write(imports_numba, tmp_path):
+    blocked = tmp_path / "blocked"
     blocked.write_text("a file, so that no folder can be made here")
-    folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
-    assert run(1, 1e9, **folders) == ["2", "True"]
-    assert not list(tmp_path.rglob("*.nbc"))
+    folders = dict.fromkeys(("PACKAGE", "XDG_CACHE_HOME", "HOME"), str(blocked))
+    folders |= {"NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
+    assert imports_numba(**folders)
+    assert not imports_numba(**folders)
+    (kept,) = tmp_path.rglob("*.kernel")
+    kept.parent.chmod(0o777)
+    assert imports_numba(**folders)

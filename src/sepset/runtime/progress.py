@@ -13,6 +13,12 @@ _PATIENCE_SECONDS = 0.7
 
 _on_screen = threading.Lock()
 _watches: "list[Watch]" = []  # the last is the one shown
+_seconds_compiling = 0.0
+
+
+def _clock() -> float:
+    """It stands still during compilation, so that a first run answers as well as a later one."""
+    return time.monotonic() - _seconds_compiling
 
 
 class Watch:
@@ -20,12 +26,12 @@ class Watch:
 
     def __init__(self, activity: str, time_limit: float | None = None) -> None:
         self._activity = self.text = activity
-        self._deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self._deadline = math.inf if time_limit is None else _clock() + time_limit
         self._shown = self
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - _clock()
 
     @property
     def expired(self) -> bool:
@@ -42,7 +48,19 @@ class Watch:
 
 
 @contextmanager
-def waiting(activity: str, time_limit: float | None = None) -> Iterator[Watch]:
+def compiling(name: str) -> Iterator[None]:
+    """Say at once what is being compiled: each kernel is quick, but many may follow."""
+    global _seconds_compiling
+    start = time.monotonic()
+    with waiting(f"Compiling kernels for later runs to reuse: {name}", patience=0):
+        yield
+    _seconds_compiling += time.monotonic() - start
+
+
+@contextmanager
+def waiting(
+    activity: str, time_limit: float | None = None, *, patience: float = _PATIENCE_SECONDS
+) -> Iterator[Watch]:
     """Show a spinner on standard error if the block turns out slow. The innermost shows."""
     watch = Watch(activity, time_limit)
     wanted = current_limits().progress and sys.stderr is not None and sys.stderr.isatty()
@@ -54,7 +72,7 @@ def waiting(activity: str, time_limit: float | None = None) -> Iterator[Watch]:
         cleanup.callback(_watches.remove, watch)
         if _on_screen.acquire(blocking=False):
             cleanup.callback(_on_screen.release)
-            timer = threading.Timer(_PATIENCE_SECONDS, _show, [cleanup])
+            timer = threading.Timer(patience, _show, [cleanup])
             timer.start()
             try:
                 yield watch

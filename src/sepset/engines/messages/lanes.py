@@ -7,14 +7,13 @@ registers the processor has. Lanes have the four arithmetic operators.
 import inspect
 import operator
 from collections.abc import Callable
-from functools import cache
-from types import FunctionType
+from functools import cache, partial
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.runtime.kernels import Kernel
+from sepset.runtime.kernels import Kernel, Primitive
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -134,38 +133,29 @@ def _lanes_type() -> Any:
     return kind
 
 
-class _Operation(Kernel[P, R]):
-    def __init__(self, function: Callable[P, R], emit: Callable[..., Any]) -> None:
-        super().__init__(function, entry=False)
-        self._emit = emit
-
-    def _register(self, twin: FunctionType) -> Any:
-        from numba import extending, types
-
-        kind, notes = _lanes_type(), inspect.signature(self.interpreted)
-
-        def typer(*given: Any) -> Any:
-            dtype = given[0].dtype
-            meanings = {int: types.int64, float: dtype, None: types.none}
-            result = meanings.get(notes.return_annotation, kind(dtype))
-            wanted = (parameter.annotation for parameter in notes.parameters.values())
-            return result(*map(meanings.get, wanted, given))
-
-        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            head, *rest = arguments
-            if isinstance(array := signature.args[0], types.Array):
-                head = context.make_array(array)(context, builder, head).data
-            result = self._emit(_Code(context, builder, signature.args[0].dtype), head, *rest)
-            return context.get_dummy_value() if result is None else result
-
-        typer.pysig = inspect.signature(twin)  # type: ignore[attr-defined]
-        extending.type_callable(twin)(lambda _: typer)
-        extending.lower_builtin(twin, types.VarArg(types.Any))(lower)
-        return twin
-
-
 def _compiled_as(emit: Callable[..., Any]) -> Callable[[Callable[P, R]], Kernel[P, R]]:
-    return lambda function: _Operation(function, emit)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        from numba import types
+
+        head, *rest = arguments
+        if isinstance(array := signature.args[0], types.Array):
+            head = context.make_array(array)(context, builder, head).data
+        result = emit(_Code(context, builder, signature.args[0].dtype), head, *rest)
+        return context.get_dummy_value() if result is None else result
+
+    return lambda function: Kernel(
+        function, primitive=Primitive(partial(_annotated_signature, function), lower)
+    )
+
+
+def _annotated_signature(function: Callable[..., Any], *given: Any) -> Any:
+    from numba import types
+
+    dtype, notes = given[0].dtype, inspect.signature(function)
+    meanings = {int: types.int64, float: dtype, None: types.none}
+    result = meanings.get(notes.return_annotation, _lanes_type()(dtype))
+    wanted = (parameter.annotation for parameter in notes.parameters.values())
+    return result(*map(meanings.get, wanted, given))
 
 
 @_compiled_as(lambda code, _, number: code.spread(number))

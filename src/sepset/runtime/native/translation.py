@@ -1,0 +1,126 @@
+"""From a kernel's Python to an object file.
+
+Numba's own `njit` optimises and assembles every function, and then again inside each of its
+callers. Here it only types and lowers them, and LLVM runs once, on the kernel with all that it
+calls. That takes `numba.core`, which may change from release to release: see CONTRIBUTING.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import binding as llvm
+from numba import extending, types
+from numba.core import codegen, compiler, cpu
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from sepset.runtime.kernels import Kernel
+from sepset.runtime.native.entry import entry_module
+
+# Sums may be reordered, so that they vectorise. Infinities and zeros stay exact.
+_FAST_MATH = {"reassoc", "contract", "nsz"}
+
+# Numba has its own copies of these, which only it could supply to a later process.
+_IN_THE_C_LIBRARY = {"numba_ldexp": "ldexp", "numba_frexp": "frexp", "numba_lgamma": "lgamma"}
+
+
+class _Unoptimised(codegen.AOTCodeLibrary):  # type: ignore[misc]
+    """Collects IR, and hands none of it to Numba's optimiser or its JIT."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+def object_file(kernel: Kernel[..., Any], arguments: tuple[Any, ...], symbol: str) -> bytes:
+    """Code that exports the entry point `symbol`, and imports only from Python and from C."""
+    with global_compiler_lock:
+        translated = _translated(kernel, tuple(map(numba.typeof, arguments)))
+        library = _new_library(symbol)
+        library.add_ir_module(entry_module(translated.target_context, translated, symbol))
+        library.add_linking_library(translated.library)
+        if library.has_dynamic_globals:
+            raise TypeError(f"{symbol} holds an address, which another process could not use.")
+        module, machine = library._final_module, library.codegen._tm
+        _optimise(module, machine, symbol)
+        for function in module.functions:
+            if function.name in _IN_THE_C_LIBRARY:
+                function.name = _IN_THE_C_LIBRARY[function.name]
+            elif function.is_declaration and function.name.startswith(("numba_", "NRT_")):
+                raise TypeError(f"{symbol} calls {function.name}, which needs Numba to be loaded.")
+        file: bytes = machine.emit_object(module)
+        return file
+
+
+def _optimise(module: Any, machine: Any, symbol: str) -> None:
+    options = llvm.create_pipeline_tuning_options(3)
+    options.loop_vectorization = True
+    options.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    # Object files from different processes may use one name for different functions. Hiding the
+    # names any earlier would make LLVM inline whatever is called once, however large.
+    for each in (*module.functions, *module.global_variables):
+        if not each.is_declaration and each.name != symbol:
+            each.linkage = "internal"
+    sweep = llvm.create_new_module_pass_manager()
+    sweep.add_global_dead_code_eliminate_pass()
+    sweep.run(module, passes)
+
+
+@cache
+def _translated(kernel: Kernel[..., Any], kinds: tuple[Any, ...]) -> Any:
+    source: Any = kernel.interpreted
+    scope = source.__globals__ | {name: _stand_in(each) for name, each in kernel.callees.items()}
+    twin = FunctionType(source.__code__, scope, source.__name__)
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt = False  # kernels make no arrays, so they need not count references to them
+    flags.error_model = "numpy"
+    flags.fastmath = cpu.FastMathOptions(_FAST_MATH)
+    library = _new_library(source.__name__)
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    translated = compiler.compile_extra(*contexts, twin, kinds, None, flags, {}, library)
+    if kernel.inline:
+        library.get_function(translated.fndesc.mangled_name).add_function_attribute("alwaysinline")
+    return translated
+
+
+@cache
+def _stand_in(kernel: Kernel[..., Any]) -> Callable[..., None]:
+    """A function that Numba knows how to call, to take the kernel's place in its callers."""
+
+    def stand_in() -> None: ...
+
+    def typer(*given: Any) -> Any:
+        kinds = tuple(map(types.unliteral, given))  # or each constant would compile it again
+        if kernel.primitive:
+            return kernel.primitive.signature(*kinds)
+        return _translated(kernel, kinds).signature
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if kernel.primitive:
+            return kernel.primitive.emit(context, builder, signature, arguments)
+        translated = _translated(kernel, signature.args)
+        context.add_linking_libs([translated.library])
+        return context.call_internal(builder, translated.fndesc, signature, arguments)
+
+    stand_in.__name__ = kernel.interpreted.__name__
+    typer.pysig = inspect.signature(kernel.interpreted)  # type: ignore[attr-defined]
+    extending.type_callable(stand_in)(lambda _: typer)
+    extending.lower_builtin(stand_in, types.VarArg(types.Any))(lower)
+    return stand_in
+
+
+def _new_library(name: str) -> Any:
+    return _Unoptimised(cpu_target.target_context.codegen(), name)
