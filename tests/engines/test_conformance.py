@@ -7,7 +7,7 @@ import pytest
 from enumeration import log_marginal, log_weights, random_case
 
 import sepset as ss
-from sepset.engines.exact import pieces, planner, run, splitting
+from sepset.engines.exact import pieces, planner, rotation, run, splitting
 from sepset.runtime.kernels import forced_mode
 
 
@@ -91,3 +91,18 @@ def test_steps_cut_into_pieces_agree_with_enumeration(monkeypatch):
     with forced_mode(compiled=True), ss.settings(threads=3):
         for seed in range(2000, 2100):
             check(*random_case(seed, most_variables=6, most_states=8))
+
+
+def test_rotated_trees_agree_with_enumeration(plan_kind, monkeypatch):
+    widths, rotate = [], rotation.rotate
+    monkeypatch.setattr(rotation, "LARGE_TABLE", 1)
+    monkeypatch.setattr(
+        rotation, "rotate", lambda *tree: widths.append(rotate(*tree)) or widths[-1]
+    )
+    with forced_mode(compiled=False):  # so that a step too wide for its arrays is noticed
+        for seed in range(3000, 3030):
+            check(*random_case(seed))
+    with forced_mode(compiled=True):
+        for seed in range(3100, 3200):
+            check(*random_case(seed, most_variables=7, most_states=5))
+    assert np.count_nonzero(widths) > 50

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sepset as ss
-from sepset.engines.exact import elimination, minors
+from sepset.engines.exact import elimination, fill_graph, minors
 from sepset.engines.exact.pruning import Problem
 
 
@@ -135,7 +135,7 @@ def test_each_greedy_choice_adds_the_fewest_edges(seed):
     random, count = np.random.default_rng(seed), 25
     pairs = [pair for pair in itertools.combinations(range(count), 2) if random.random() < 0.2]
     sizes, scopes = np.full(count, 2), np.array(pairs).ravel()
-    graph = elimination.Graph.empty(count, len(pairs))
+    graph = fill_graph.Graph.empty(count, len(pairs))
     scratch, late = elimination.scratch_for(graph), np.zeros(count, bool)
     elimination.connect(graph, np.arange(0, len(scopes) + 1, 2), scopes, sizes, scratch)
     rule = (elimination.FEWEST_EDGES, np.ones(count), math.inf, scratch)

@@ -14,7 +14,6 @@ from sepset.engines.exact import elimination, minors
 from sepset.engines.exact.elimination import (
     BY_RANK,
     DONE,
-    ELIMINATED,
     FEWEST_EDGES,
     LEAST_GROWTH,
     LIGHTEST_EDGES,
@@ -22,10 +21,10 @@ from sepset.engines.exact.elimination import (
     NO_FILL,
     OUT_OF_ROOM,
     SMALLEST_TABLE,
-    WIDTH,
-    Graph,
 )
+from sepset.engines.exact.fill_graph import ELIMINATED, WIDTH, Graph, sweep
 from sepset.engines.exact.pruning import Problem
+from sepset.engines.sampling.streams import uniform
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.threads import in_parallel
@@ -127,7 +126,7 @@ class OrderSearch:
         count = len(self._ones)
         if trial == 1:
             ranks = np.empty(count)
-            elimination.sweep(self._start, ranks, scratch)
+            sweep(self._start, ranks, scratch)
             return BY_RANK, ranks
         if trial == 5:  # as declared, which is often by rows or by time
             return BY_RANK, np.arange(1.0, count + 1)
@@ -140,10 +139,8 @@ class OrderSearch:
 
 @kernel
 def _add_noise(biases: Floats, seed: int, spread: float) -> None:
-    state = seed * 2654435761 % 2147483647
     for at in range(len(biases)):
-        state = state * 48271 % 2147483647  # Park and Miller's generator
-        biases[at] = 1.0 + spread * state / 2147483647
+        biases[at] = 1.0 + spread * uniform(seed, at)
 
 
 def _order_of(graph: Graph) -> Order:

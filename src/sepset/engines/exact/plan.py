@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.results import Cost
-from sepset.engines.exact import layout, tree
+from sepset.engines.exact import layout, rotation, tree
 from sepset.engines.exact.ordering import Order
 from sepset.engines.exact.pieces import room_for_copies
 from sepset.engines.exact.pruning import Problem
@@ -39,6 +39,15 @@ def build_plan(problem: Problem, order: Order, goal: Goal, late: Flags, wanted: 
     scopes = np.empty(len(problem.scopes) + most_steps * width, np.int64)
     scratch = np.empty(4 * count + 16, np.int64)
     total = tree.grow(problem, order.variables, late, goal is Goal.JOINT, nodes, scopes, scratch)
+    # Sums must stay ahead of maxima, and a sample is cheapest drawn a few variables at a time.
+    may_rotate = order.largest_table >= rotation.LARGE_TABLE and (
+        goal is not Goal.BEST or late.all()
+    )
+    if may_rotate and (widest := rotation.rotate(nodes[:total], scopes, problem.sizes)):
+        old, nodes, width = nodes[:total], np.empty_like(nodes), max(width, widest)
+        scopes = np.empty(len(problem.scopes) + most_steps * width, np.int64)
+        kept, room = late & (goal is Goal.JOINT), np.empty(2 * count + total, np.int64)
+        tree.regrow(problem, kept, old, nodes, scopes, room)
     grown = Tree(
         nodes[:total],
         scopes,

@@ -34,7 +34,7 @@ LEAF = UNIT = -1
 READ_HERE, READ_BELOW = 1, 2
 NO_ROWS = -1  # as a step's MIDDLE: it goes cell by cell
 
-_SHORTEST_ROW = 8
+SHORTEST_ROW = 8
 _WINDOW = 6  # tables among which the next pair is chosen
 
 
@@ -84,7 +84,7 @@ def _add_step(
         else:
             cells *= sizes[variable]
     # A row that lies scattered is worth gathering only if it is used more than once.
-    by_rows = row_length >= _SHORTEST_ROW and (ends_in_row or cells > nodes[right, SIZE])
+    by_rows = row_length >= SHORTEST_ROW and (ends_in_row or cells > nodes[right, SIZE])
     start = end = nodes[node - 1, SCOPE] + nodes[node - 1, WIDTH]
     size = 1
     for group in range(3):
@@ -175,3 +175,31 @@ def grow(
             window[second] = window[held]
             window[first], filed, total = total, total, total + 1
     return total
+
+
+@kernel
+def regrow(
+    problem: Problem, kept: Flags, old: Ints, nodes: Ints, scopes: Ints, scratch: Ints
+) -> None:
+    """Work out a tree afresh from the operands alone of the `old` nodes."""
+    sizes, _, starts, leaf_scopes = problem
+    count, total = len(sizes), len(old)
+    uses, seen, queue = scratch[:count], scratch[count:], scratch[2 * count :]
+    for variable in range(count):
+        uses[variable], seen[variable] = kept[variable], -1
+    for variable in leaf_scopes:
+        uses[variable] += 1
+    queue[0], end = total - 1, 1
+    for at in range(total):
+        if old[queue[at], LEFT] != LEAF:
+            queue[end], queue[end + 1] = old[queue[at], LEFT], old[queue[at], RIGHT]
+            end += 2
+    for node in range(total):
+        was = queue[total - 1 - node]
+        left, right, old[was, NEXT] = old[was, LEFT], old[was, RIGHT], node
+        if left == LEAF:
+            scope = leaf_scopes[:0] if right == UNIT else leaf_scopes[starts[was] : starts[was + 1]]
+            _add_leaf(nodes, scopes, node, right, scope, sizes)
+        else:
+            _add_step(nodes, scopes, node, old[left, NEXT], old[right, NEXT], sizes, uses, seen)
+            nodes[node, SUMS] = old[was, SUMS]

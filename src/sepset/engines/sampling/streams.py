@@ -4,7 +4,6 @@ Each is the output of SplitMix64 at that position of the key's stream. With no s
 draw depends only on what it is for, and not on which thread makes it; and loops vectorise.
 """
 
-from hashlib import blake2b
 from typing import Any
 
 from sepset.runtime.kernels import inline_kernel, primitive
@@ -18,6 +17,8 @@ _UNIT = 2.0**-53
 
 def key_for(seed: int, *purpose: object) -> int:
     """The key of one of a seed's streams."""
+    from hashlib import blake2b  # it loads OpenSSL, which an exact query does not need
+
     text = " ".join(map(str, (int(seed), *purpose)))
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
 
