@@ -92,12 +92,11 @@ def counting(options):
             sample = net.sample(length * count, partitions=count)
             sample.to_parquet(folder, write_index=False)
         files = [str(Path(folder, f"part.{at}.parquet")) for at in range(count)]
-        some, rows, seconds = files[: max(2, count // 5)], [], {}
+        some, rows = files[: max(2, count // 5)], []
 
         def run(client, job, chosen, work):
             taken, result = fastest(lambda: work(dd.read_parquet(chosen)), 1)
             peaks = list(client.run(resident_mib).values())
-            seconds[job, len(chosen), len(peaks)] = taken
             sizes = [f"{length * len(chosen):,}", len(peaks), f"{taken:.1f}"]
             rate = f"{length * len(chosen) / taken / 1e6:.2f}"
             rows.append([job, *sizes, rate, ", ".join(f"{peak:,.0f}" for peak in peaks)])
@@ -118,6 +117,8 @@ def counting(options):
             require(np.array_equal(fitted.cpds[name].values, table), f"{name}'s tables differ")
         costs = partition_costs(net, files[0]) | {"scheduling (elapsed)": overhead}
         pyarrow.set_cpu_count(threads)
+        with ss.settings(threads=1):
+            as_text = fastest(lambda: ss.read_table(files[0]), 1, clock=time.process_time)[0]
     show(
         "alarm's 37 columns from Parquet; the full fit equals a streamed count by NumPy",
         "job | rows | workers | s | million rows a second | each worker's peak so far, MiB",
@@ -126,10 +127,9 @@ def counting(options):
     show(
         f"The cost of one partition of {length:,} rows",
         "step | CPU ms | share",
-        [[step, ms(cost), f"{cost / sum(costs.values()):.0%}"] for step, cost in costs.items()],
+        [[step, ms(cost), f"{cost / sum(costs.values()):.0%}"] for step, cost in costs.items()]
+        + [["the commands' reader, in place of the first two", ms(as_text), ""]],
     )
-    gain = seconds["fit", len(some), 1] / seconds["fit", len(some), 2]
-    print(f"\nTwo workers count {gain:.2f} times as fast as one.")
     under(f"a worker's peak in a fit of {length * count:,} rows", peak, 2048, "MiB")
 
 
@@ -147,9 +147,8 @@ def em(options):
     rows = [["no Dask, one thread", ms(alone)]]
     for workers in (1, 2):
         with cluster(workers):
-            seconds, fitted = step_seconds(
-                dd.from_pandas(data.to_pandas(), npartitions=4).persist()
-            )
+            table = dd.from_pandas(data.to_pandas(), npartitions=4).persist()
+            seconds, fitted = step_seconds(table)
         for name, cpd in expected.cpds.items():
             require(np.allclose(fitted.cpds[name].values, cpd.values, 0, 1e-9), "EM differs")
         rows.append([f"{workers} worker{'s' * (workers > 1)}", ms(seconds)])
@@ -157,46 +156,44 @@ def em(options):
     show(title, "on | ms an iteration", rows)
 
 
-def tagged(path, part, parts, count):
+def tagged(part, path, parts, count):
     rows = read_columns(path).sentences[:count][part::parts]
     return [(own, [row[-1] for row in own]) for own in rows]
+
+
+def sent_and_held(dask_worker):
+    return dask_worker.transfer_outgoing_bytes_total, dask_worker.state.nbytes
 
 
 def training(options):
     path = options.data / "sequences" / "conll2000-train.txt.gz"
     count, steps = options.size(None, quick=200), 10
 
-    def gradient_cost(X, y, sent=lambda: 0):
+    def gradient_cost(X, y, client=None):
+        def totals():
+            return np.sum([*client.run(sent_and_held).values()], 0) if client else np.zeros(2)
+
         corpus = read_corpus(examples_in(X, y), Template("chunking"), all_pairs=False)
         objective = Objective(corpus, Settings(1.0, 0.0, False, False, 0.0, 1, None))
-        point = np.zeros(len(objective.units))
-        point -= 1e-3 * objective(point)[1]
-        value, before = objective(point)[0], sent()
-        seconds = timed(lambda: [objective(point) for _ in range(steps)]) / steps
-        return seconds, (sent() - before) / steps, value, len(point)
+        del corpus
+        point = -1e-3 * objective(np.zeros(len(objective.units)))[1]
+        value, before = objective(point)[0], totals()[0]
+        seconds = timed(lambda: [objective(point)[0] for _ in range(steps)]) / steps
+        sent, held = totals()
+        cells = [ms(seconds), f"{(sent - before) / steps / MIB:.1f}", f"{held / MIB:.0f}"]
+        return cells, value, len(point)
 
     with ss.settings(threads=1):
-        alone, _, expected, weights = gradient_cost(*zip(*tagged(path, 0, 1, count), strict=True))
-    rows = [["no Dask, one thread", ms(alone), "", ""]]
+        cells, expected, weights = gradient_cost(*zip(*tagged(0, path, 1, count), strict=True))
+    rows = [["no Dask, one thread", cells[0], "", ""]]
     for workers in (1, 2):
         with cluster(workers) as client:
-
-            def total(figure, client=client):
-                return sum(client.run(lambda dask_worker: figure(dask_worker)).values())
-
-            bag = db.range(workers, workers).map(lambda at, n=workers: tagged(path, at, n, count))
-            held = []
-
-            def sent(held=held, total=total):
-                held.append(total(lambda worker: worker.state.nbytes))
-                return total(lambda worker: worker.transfer_outgoing_bytes_total)
-
-            seconds, moved, value, _ = gradient_cost(bag.flatten(), None, sent)
+            bag = db.range(workers, workers).map(tagged, str(path), workers, count).flatten()
+            cells, value, _ = gradient_cost(bag, None, client)
         require(abs(value - expected) < 1e-6 * expected, "the objectives differ")
-        name = f"{workers} worker{'s' * (workers > 1)}, a part each"
-        rows.append([name, ms(seconds), f"{moved / MIB:.1f}", f"{held[-1] / MIB:.0f}"])
+        rows.append([f"{workers} worker{'s' * (workers > 1)}, a part each", *cells])
     show(
-        f"A chain's gradient on CoNLL-2000: {weights:,} weights, which are {8 * weights / MIB:.1f} MiB",
+        f"A gradient on CoNLL-2000: {weights:,} weights of {8 * weights / MIB:.1f} MiB",
         "on | ms | MiB that workers send | MiB that they hold",
         rows,
     )

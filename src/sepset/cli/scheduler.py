@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -28,10 +28,23 @@ def scheduler_option(action: Action) -> Action:
     )
     @functools.wraps(action)
     def connecting(scheduler: str | None, **others: Any) -> None:
-        with nullcontext() if scheduler is None else _connected(scheduler):
-            action(on_cluster=scheduler is not None, **others)
+        if scheduler is None:
+            action(on_cluster=False, **others)
+            return
+        with _unlogged(), _connected(scheduler):
+            action(on_cluster=True, **others)
 
     return connecting
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Dask logs a traceback for what it also raises."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @contextmanager
@@ -39,12 +52,8 @@ def _connected(address: str) -> Iterator[None]:
     require_dask()
     if not address.strip():  # for which Dask would start a cluster of its own
         raise SepsetError("The scheduler's address is blank.")
-    from concurrent.futures import CancelledError
-
     from distributed import Client
-    from distributed.comm import CommClosedError
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # it logs what it raises
     with waiting(f"Connecting to {address}"):
         try:
             client = Client(address, timeout=_SECONDS_TO_CONNECT)
@@ -55,11 +64,8 @@ def _connected(address: str) -> Iterator[None]:
                 "`dask scheduler` prints."
             ) from None
     with client:
-        try:
-            _require_workers(client, address)
-            yield
-        except (CancelledError, CommClosedError):
-            raise SepsetError(f"The scheduler at {address} stopped answering.") from None
+        _require_workers(client, address)
+        yield
 
 
 def _require_workers(client: Any, address: str) -> None:

@@ -11,13 +11,14 @@ import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import dask
 
-from sepset.errors import IntractableError, SepsetError
+from sepset.errors import DataError, IntractableError, SepsetError
 from sepset.runtime.limits import current_limits, default_limits, settings
 from sepset.runtime.parts import Parts
 
@@ -57,6 +58,11 @@ class Job:
                 if place.source not in str(fault):
                     fault.args = (f"{place.source}{place.detail}: {fault}",)
                 raise
+            except (FileNotFoundError, PermissionError) as error:
+                raise DataError(
+                    f"A worker cannot open {error.filename}: {error.strerror}. Every worker needs "
+                    "the input at the same path."
+                ) from None
         return part
 
 
@@ -198,12 +204,24 @@ def _task_limits(chosen: int | None) -> Iterator[None]:
 
 @contextmanager
 def _submitting() -> Iterator[None]:
-    killed = getattr(sys.modules.get("distributed"), "KilledWorker", ())
-    try:
-        with dask.config.set(_QUIET):
+    """Where the cluster itself fails, say so in a SepsetError."""
+    with dask.config.set(_QUIET):
+        if "distributed" not in sys.modules:
             yield
-    except killed:
-        raise IntractableError(
-            "One part of the data ended every worker that tried it, most likely by filling its "
-            "memory. Use smaller partitions or files, or give the workers more memory."
-        ) from None
+            return
+        from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
+        except KilledWorker:
+            raise IntractableError(
+                "One part of the data ended every worker that tried it, most likely by filling "
+                "its memory. Use smaller partitions or files, or give the workers more memory."
+            ) from None
+        except (CancelledError, ClosedClientError, CommClosedError) as error:
+            raise SepsetError(
+                "The cluster dropped the work: its scheduler has stopped or restarted, or the "
+                "client was closed."
+            ) from error
