@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import numpy as np
 import pytest
 
+from sepset.learn import case_rows
 from sepset.runtime.kernels import expect_work, forced_mode
 
 
@@ -49,6 +50,10 @@ def compiled_on(client):
         yield
     finally:
         client.run(lambda dask_worker: dask_worker.kernel_mode.close())
+
+
+def gather_at_most(rows):
+    case_rows.MOST_GATHERED = rows
 
 
 def bytes_sent(client):

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 import sepset as ss
 from sepset.cli import main
+from sepset.learn.case_rows import MOST_GATHERED
 from sepset.runtime.cluster import Spread
 from sepset.runtime.kernels import forced_mode
 from sepset.runtime.limits import current_limits
@@ -120,7 +121,7 @@ def test_em_agrees_and_reads_each_partition_a_fixed_number_of_times(gappy, tmp_p
     assert len((tmp_path / "reads").read_text()) == 3 * 3  # states, counts and incomplete rows
     copy = pickle.loads(pickle.dumps(there))
     assert copy.fit_report.bic == there.fit_report.bic
-    with pytest.raises(ss.DataError, match="needs the partitions"):
+    with pytest.raises(ss.IntractableError, match="needs the partitions"):
         _ = copy.fit_report.deviance
 
 
@@ -197,6 +198,7 @@ def test_nothing_else_gathers_a_collection(whole):
         lambda: ss.independent(table, "SAT", "Grade"),
         lambda: ss.markov_blanket(table, "SAT"),
         lambda: ss.fit(STUDENT, bag),
+        lambda: STUDENT.predict(table["SAT"], "Grade"),
         lambda: ss.fit(STUDENT, whole, counts=table.index),
         lambda: tagger.predict(bag),
         lambda: ss.CRF([[0.0, 1.0]], [1.0]).predict(bag),
@@ -284,6 +286,23 @@ def test_a_task_has_one_thread_and_half_of_its_workers_memory():
     assert list(Spread.of([0]).map(lambda _: current_limits())) == [(1, 2**30, False)]
     with ss.settings(memory=12345):
         assert list(Spread.of([0]).map(lambda _: current_limits().memory)) == [12345]
+
+
+def test_results_are_combined_in_a_fixed_tree():
+    shape = Spread.of(list("abcdefghi")).fold(str, "({}{})".format)
+    assert shape == "(((((ab)c)d)(((ef)g)h))i)"
+
+
+def test_a_figure_that_would_gather_too_many_rows_is_refused(client, whole, gappy):
+    client.run(clusters.gather_at_most, 5)
+    try:
+        report = ss.fit(STUDENT, spread(whole, 2)).fit_report
+        assert "deviance" in repr(ss.fit(STUDENT, whole).fit_report)
+        assert "deviance" not in repr(report)
+        with pytest.raises(ss.IntractableError, match='Pass missing="state"'):
+            ss.learn_structure(spread(gappy, 2), "tree")
+    finally:
+        client.run(clusters.gather_at_most, MOST_GATHERED)
 
 
 def after_each_sum(monkeypatch, work, action):
@@ -407,13 +426,14 @@ def test_a_scheduler_that_is_out_of_reach_gets_a_message(sepset, monkeypatch):
     assert "pip install '.[dask]'" in sepset("sample student", status=2)
 
 
-def test_dask_is_not_imported_unless_it_is_used():
+def test_dask_is_imported_only_when_used_and_needs_no_client():
     script = """if True:
         import sys, sepset as ss, sepset.cli.fit, sepset.cli.predict, sepset.cli.sample
         net = ss.examples.student()
         ss.fit(net.graph, net.sample(9)).predict(net.sample(2), "SAT")
         ss.ChainCRF.fit([[["a"], ["b"]]], [["x", "y"]])
-        sys.exit("dask" in sys.modules)
+        assert "dask" not in sys.modules
+        assert ss.fit(net, net.sample(9, partitions=2)) == ss.fit(net, net.sample(9))
     """
     subprocess.run([sys.executable, "-c", script], check=True)
 

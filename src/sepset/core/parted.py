@@ -27,7 +27,7 @@ from sepset.core.states import inferred_variable, spelling
 from sepset.core.variable import Variable
 from sepset.errors import DataError
 from sepset.names import OneOrMore
-from sepset.runtime.parts import Parts, Whole, is_dask
+from sepset.runtime.parts import Parts, Whole, is_dask, require_dask
 
 _Codes = dict[int, tuple[Variable, dict[str, int]]]  # by column: its variable, each text's code
 
@@ -61,8 +61,9 @@ def parted_table(table: Any) -> PartedTable:
         return table
     if isinstance(table, PartedData):
         return PartedTable(table_of(table.empty()), lambda _: table.parts.map(table_of))
-    if not (hasattr(table, "columns") and hasattr(table, "map_partitions")):
+    if not hasattr(getattr(table, "_meta", None), "columns"):
         raise DataError(f"A table is a Dask DataFrame, not a Dask {type(table).__name__}.")
+    require_dask()
     from sepset.runtime.cluster import Spread
 
     header = table_of(table._meta)

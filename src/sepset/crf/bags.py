@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from sepset.errors import DataError
-from sepset.runtime.parts import Parts, Whole, is_dask
+from sepset.runtime.parts import Parts, Whole, is_dask, require_dask
 
 Examples: TypeAlias = tuple[Any, Any]
 """Some inputs and their labels, as the user gave them."""
@@ -17,6 +17,7 @@ def examples_in(inputs: Any, labels: Any) -> Parts[Examples]:
         if labels is None:
             raise DataError("The labels are missing. Only a Dask Bag of pairs holds its own.")
         return Whole((inputs, labels))
+    require_dask()
     import dask.bag
 
     from sepset.runtime.cluster import Spread

@@ -12,7 +12,7 @@ from sepset.core.dataset import MISSING
 from sepset.core.packed import Packed
 from sepset.core.parted import PartedData
 from sepset.engines.batch import BatchEngine
-from sepset.errors import DataError
+from sepset.errors import DataError, IntractableError
 from sepset.learn.case_rows import CaseRows, Distinct, Unsettled, engine_for, merged_rows
 from sepset.learn.counts import sum_entries
 from sepset.runtime.arrays import Flags, Floats
@@ -41,7 +41,7 @@ class Cases:
     @property
     def parts(self) -> Parts[CaseRows]:
         if self._parts is None:
-            raise DataError("This figure needs the partitions, and a copy of a model has none.")
+            raise IntractableError("This needs the partitions, which a pickled model leaves out.")
         return self._parts
 
     @cached_property

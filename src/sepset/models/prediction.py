@@ -103,10 +103,10 @@ def predict(
     """
     if not is_parted(data):
         return _predicted(data, model, target, on_invalid, missing, observed)
+    question = _portable(model), target, on_invalid, missing, observed
+    empty = _predicted(parted_table(data).header, *question).to_pandas()
     from sepset.runtime.cluster import Job, mapped_frame
 
-    question = portable(model), target, on_invalid, missing, observed
-    empty = _predicted(parted_table(data).header, *question).to_pandas()
     job = Job((_predicted, question), (Prediction.to_pandas, ()))
     return cast(Prediction, mapped_frame(data, job, empty))
 
@@ -119,10 +119,10 @@ def log_likelihood(
     header, parts = parted_table(data)
     unused = evidence_in(header, model._variables, skip=None, missing=missing)[2]
     read = [at for at, name in enumerate(header.names) if name.strip() not in unused]
-    return parts(read).total(_log_likelihood, portable(model), missing, observed)
+    return parts(read).total(_log_likelihood, _portable(model), missing, observed)
 
 
-def portable(model: "Model") -> "Model":
+def _portable(model: "Model") -> "Model":
     """The model to send to workers: without its fit's report, which holds the training rows."""
     bare = copy.copy(model)
     bare._fit_report = None

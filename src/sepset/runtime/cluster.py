@@ -7,7 +7,6 @@ the one raised is the first in the data, and not the first to be noticed.
 """
 
 import pickle
-import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +16,9 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import dask
+from distributed import KilledWorker, get_client, get_worker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from sepset.errors import DataError, IntractableError, SepsetError
 from sepset.runtime.limits import current_limits, default_limits, settings
@@ -98,8 +100,6 @@ class Spread(Parts[T]):
 
     def __iter__(self) -> Iterator[T]:
         """The parts, fetched in order while the next few are made. This needs a Client."""
-        from distributed import get_client
-
         client, ahead = get_client(), _AHEAD_A_THREAD * cluster_threads()
         waiting: deque[Any] = deque()
         with _submitting():
@@ -125,8 +125,6 @@ class Spread(Parts[T]):
 
 def cluster_threads() -> int:
     """How many tasks the current Client's cluster can run at once."""
-    from distributed import get_client
-
     return max(1, sum(map(int, get_client().nthreads().values())))
 
 
@@ -193,11 +191,10 @@ def _raised(result: Any) -> Any:
 def _task_limits(chosen: int | None) -> Iterator[None]:
     """One thread, since Dask runs a task on each; and that thread's share of the memory."""
     memory = default_limits().memory // default_limits().threads
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):  # outside a worker
-            worker = distributed.get_worker()
-            limit = worker.memory_manager.memory_limit or 2 * default_limits().memory
-            memory = limit // (2 * worker.state.nthreads)
+    with suppress(ValueError):  # outside a worker
+        worker = get_worker()
+        limit = worker.memory_manager.memory_limit or 2 * default_limits().memory
+        memory = limit // (2 * worker.state.nthreads)
     with settings(threads=1, memory=chosen or memory, progress=False):
         yield
 
@@ -206,13 +203,6 @@ def _task_limits(chosen: int | None) -> Iterator[None]:
 def _submitting() -> Iterator[None]:
     """Where the cluster itself fails, say so in a SepsetError."""
     with dask.config.set(_QUIET):
-        if "distributed" not in sys.modules:
-            yield
-            return
-        from distributed import KilledWorker
-        from distributed.client import ClosedClientError
-        from distributed.comm import CommClosedError
-
         try:
             yield
         except KilledWorker:

@@ -77,7 +77,7 @@ def is_dask(given: object) -> bool:
 def require_dask() -> None:
     if not all(map(find_spec, ("dask", "distributed"))):
         raise SepsetError(
-            "This needs Dask, which is not installed. In sepset's folder, run: "
+            "This needs Dask, with its package distributed. In sepset's folder, run: "
             "pip install '.[dask]'"
         )
 
