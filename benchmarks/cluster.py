@@ -13,16 +13,18 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 from distributed import Client, LocalCluster
-from networks import network, with_gaps
+from networks import network
 from processes import resident_mib
 from reporting import fastest, ms, require, run_parts, show, timed, under
 
 import sepset as ss
+from sepset.core.parted import as_parted_data
 from sepset.crf.bags import examples_in
 from sepset.crf.chains.corpus import read_corpus
 from sepset.crf.chains.training import Objective, Settings
 from sepset.crf.templates import Template
 from sepset.formats.conll import read_columns
+from sepset.learn.cases import Cases
 from sepset.runtime.cluster import Spread
 
 MIB = 2**20
@@ -134,25 +136,30 @@ def counting(options):
 
 
 def em(options):
-    net, steps = network(options.data, "alarm"), 6
-    data = with_gaps(net, options.size(400_000, quick=4_000), 0.2)
+    net, length = network(options.data, "alarm"), options.size(100_000, quick=1_000)
+    tables = net._form._replace(entries=np.zeros(net.table_size))
+    scores = np.log(np.maximum(net._form.entries, 1e-9))
 
-    def step_seconds(table):
-        short, _ = fastest(lambda: ss.fit(net, table, iterations=1), 2)
-        long, fitted = fastest(lambda: ss.fit(net, table, iterations=1 + steps), 1)
-        return (long - short) / steps, fitted
+    def with_gaps(frame):
+        return frame.mask(np.random.default_rng(frame.index[:1]).random(frame.shape) < 0.2)
 
+    def step_cost(table):
+        cases = Cases(as_parted_data(table, net.variables), tables)
+        cases.expected(scores)
+        seconds, (_, counts) = fastest(lambda: cases.expected(scores), 4)
+        return ms(seconds), counts
+
+    sample = net.sample(4 * length, partitions=4)
+    table = sample.map_partitions(with_gaps, meta=sample._meta)
     with ss.settings(threads=1):
-        alone, expected = step_seconds(data)
-    rows = [["no Dask, one thread", ms(alone)]]
+        alone, expected = step_cost(table.compute())
+    rows = [["no Dask, one thread", alone]]
     for workers in (1, 2):
         with cluster(workers):
-            table = dd.from_pandas(data.to_pandas(), npartitions=4).persist()
-            seconds, fitted = step_seconds(table)
-        for name, cpd in expected.cpds.items():
-            require(np.allclose(fitted.cpds[name].values, cpd.values, 0, 1e-9), "EM differs")
-        rows.append([f"{workers} worker{'s' * (workers > 1)}", ms(seconds)])
-    title = f"EM on {len(data):,} rows of alarm in 4 partitions, with a fifth of the cells missing"
+            taken, counts = step_cost(table)
+        require(np.allclose(counts, expected, 1e-9, 0), "the expected counts differ")
+        rows.append([f"{workers} worker{'s' * (workers > 1)}", taken])
+    title = f"EM on {4 * length:,} rows of alarm in 4 partitions, with a fifth of the cells missing"
     show(title, "on | ms an iteration", rows)
 
 

@@ -37,7 +37,8 @@ def training_examples(
         corpus = _training_corpus(path, format_name, template)
         return Whole((corpus.sentences, marked_labels(corpus, unlabelled))), corpus.template
     from sepset.formats.tables.pieces import files_in
-    from sepset.runtime.cluster import Place, Spread, cluster_threads
+    from sepset.runtime.cluster import Spread, cluster_threads
+    from sepset.runtime.tasks import Place
 
     files = files_in(path)
     first = Spread.of(files[:1], [Place(files[0])])

@@ -105,7 +105,8 @@ def predict(
         return _predicted(data, model, target, on_invalid, missing, observed)
     question = _portable(model), target, on_invalid, missing, observed
     empty = _predicted(parted_table(data).header, *question).to_pandas()
-    from sepset.runtime.cluster import Job, mapped_frame
+    from sepset.runtime.cluster import mapped_frame
+    from sepset.runtime.tasks import Job
 
     job = Job((_predicted, question), (Prediction.to_pandas, ()))
     return cast(Prediction, mapped_frame(data, job, empty))

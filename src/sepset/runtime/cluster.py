@@ -2,27 +2,34 @@
 
 Whatever a task needs is in its graph, and nothing is scattered, so Dask can make any part again
 when a worker dies. Results are combined in a tree whose shape depends only on the number of parts,
-so the order in which they finish changes no bit. A fault travels up that tree as a value, so that
-the one raised is the first in the data, and not the first to be noticed.
+so the order in which they finish changes no bit.
 """
 
-import pickle
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import dask
-from distributed import KilledWorker, get_client, get_worker
+from distributed import KilledWorker, get_client
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from sepset.errors import DataError, IntractableError, SepsetError
-from sepset.runtime.limits import current_limits, default_limits, settings
+from sepset.errors import IntractableError, SepsetError
 from sepset.runtime.parts import Parts
+from sepset.runtime.tasks import (
+    Held,
+    Job,
+    Place,
+    attempted,
+    combined,
+    held,
+    made,
+    on_partition,
+    raised,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,41 +38,6 @@ _FAN_IN = 4
 _AHEAD_A_THREAD = 2  # results that wait on the workers for their turn
 # Dask's advice for a large graph is to scatter, and scattered data dies with its worker.
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "1 TiB"}
-
-
-class Place(NamedTuple):
-    """Where a part comes from, for a fault that does not say."""
-
-    source: str
-    detail: str = ""
-
-    @classmethod
-    def of_partition(cls, number: int) -> "Place":
-        return cls(f"Partition {number}")
-
-
-class Job:
-    """Steps to take on a part, with the arguments that all parts share."""
-
-    def __init__(self, *steps: tuple[Callable[..., Any], tuple[Any, ...]]) -> None:
-        self.steps, memory = steps, current_limits().memory
-        self._memory = None if memory == default_limits().memory else memory
-
-    def run(self, part: Any, place: Place) -> Any:
-        with _task_limits(self._memory):
-            try:
-                for work, shared in self.steps:
-                    part = work(part, *shared)
-            except SepsetError as fault:
-                if place.source not in str(fault):
-                    fault.args = (f"{place.source}{place.detail}: {fault}",)
-                raise
-            except (FileNotFoundError, PermissionError) as error:
-                raise DataError(
-                    f"A worker cannot open {error.filename}: {error.strerror}. Every worker needs "
-                    "the input at the same path."
-                ) from None
-        return part
 
 
 class Spread(Parts[T]):
@@ -80,22 +52,22 @@ class Spread(Parts[T]):
     @staticmethod
     def of(items: Sequence[R], places: Sequence[Place] = ()) -> "Spread[R]":
         """Parts that begin as small descriptions, such as a file's name or a range of rows."""
-        return Spread([_Held(item) for item in items], places)
+        return Spread([Held(item) for item in items], places)
 
     def map(self, work: Callable[..., R], *shared: Any) -> "Spread[R]":
         return Spread(self._sources, self._places, Job(*self._job.steps, (work, shared)))
 
     def kept(self) -> "Spread[T]":
         with _submitting():
-            return Spread(dask.persist(*self._tasks(_held)), self._places)
+            return Spread(dask.persist(*self._tasks(held)), self._places)
 
     def fold(self, work: Callable[..., R], combine: Callable[[R, R], R], *shared: Any) -> R:
-        level = self.map(work, *shared)._tasks(_attempt)
+        level = self.map(work, *shared)._tasks(attempted)
         while len(level) > 1:
             groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
-            level = _layer("combine", _combined, [(combine, *group) for group in groups])
+            level = _layer("combine", combined, [(combine, *group) for group in groups])
         with _submitting():
-            result: R = _raised(level[0].compute())
+            result: R = raised(level[0].compute())
         return result
 
     def __iter__(self) -> Iterator[T]:
@@ -103,24 +75,24 @@ class Spread(Parts[T]):
         client, ahead = get_client(), _AHEAD_A_THREAD * cluster_threads()
         waiting: deque[Any] = deque()
         with _submitting():
-            for task in self._tasks(_attempt, _literal(self._job).persist()):
+            for task in self._tasks(attempted, _literal(self._job).persist()):
                 waiting.append(client.compute(task))
                 if len(waiting) > ahead:
-                    yield _raised(waiting.popleft().result())
+                    yield raised(waiting.popleft().result())
             while waiting:
-                yield _raised(waiting.popleft().result())
+                yield raised(waiting.popleft().result())
 
     def frame(self, empty: Any, divisions: Sequence[int] | None) -> Any:
         """Parts that are pandas frames like `empty`, as a lazy Dask DataFrame."""
         from dask.dataframe import from_delayed
 
-        return from_delayed(self._tasks(_made), empty, divisions, verify_meta=False)
+        return from_delayed(self._tasks(made), empty, divisions, verify_meta=False)
 
     def _tasks(self, run: Callable[..., Any], job: Any = None) -> list[Any]:
         job = _literal(self._job) if job is None else job  # which goes once to each worker
         name = self._job.steps[-1][0].__name__.strip("_") if self._job.steps else "part"
         pairs = zip(self._sources, self._places, strict=True)
-        return _layer(name, run, [(job, source, _Held(place)) for source, place in pairs])
+        return _layer(name, run, [(job, source, Held(place)) for source, place in pairs])
 
 
 def cluster_threads() -> int:
@@ -130,21 +102,7 @@ def cluster_threads() -> int:
 
 def mapped_frame(frame: Any, job: Job, empty: Any) -> Any:
     """A lazy Dask DataFrame like `empty`, whose partitions keep the index of this one's."""
-    return frame.map_partitions(_on_partition, _Held(job), meta=empty)
-
-
-def _on_partition(frame: Any, job: "_Held", partition_info: Any = None) -> Any:
-    return job.value.run(frame, Place.of_partition(partition_info["number"]))
-
-
-class _Held:
-    """Dask does not look inside this, but learns its size: it weighs that to move or spill it."""
-
-    def __init__(self, value: Any, size: int = 0) -> None:
-        self.value, self._size = value, size
-
-    def __sizeof__(self) -> int:
-        return self._size
+    return frame.map_partitions(on_partition, Held(job), meta=empty)
 
 
 def _literal(job: Job) -> Any:
@@ -154,49 +112,6 @@ def _literal(job: Job) -> Any:
 def _layer(name: str, run: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
     group, task = f"{name}-{uuid.uuid4().hex}", dask.delayed(run, pure=False)
     return [task(*own, dask_key_name=(group, at)) for at, own in enumerate(arguments)]
-
-
-def _made(job: Job, source: Any, place: _Held) -> Any:
-    return job.run(_raised(source.value) if isinstance(source, _Held) else source, place.value)
-
-
-def _attempt(job: Job, source: Any, place: _Held) -> Any:
-    try:
-        return _made(job, source, place)
-    except SepsetError as fault:
-        return fault.with_traceback(None)  # whose frames would hold on to the part
-
-
-def _held(job: Job, source: Any, place: _Held) -> _Held:
-    part, buffers = _attempt(job, source, place), list[pickle.PickleBuffer]()
-    size = len(pickle.dumps(part, 5, buffer_callback=buffers.append))
-    return _Held(part, size + sum(buffer.raw().nbytes for buffer in buffers))
-
-
-def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
-    try:
-        with _task_limits(None):
-            return reduce(combine, map(_raised, results))
-    except SepsetError as fault:
-        return fault.with_traceback(None)
-
-
-def _raised(result: Any) -> Any:
-    if isinstance(result, SepsetError):
-        raise result
-    return result
-
-
-@contextmanager
-def _task_limits(chosen: int | None) -> Iterator[None]:
-    """One thread, since Dask runs a task on each; and that thread's share of the memory."""
-    memory = default_limits().memory // default_limits().threads
-    with suppress(ValueError):  # outside a worker
-        worker = get_worker()
-        limit = worker.memory_manager.memory_limit or 2 * default_limits().memory
-        memory = limit // (2 * worker.state.nthreads)
-    with settings(threads=1, memory=chosen or memory, progress=False):
-        yield
 
 
 @contextmanager

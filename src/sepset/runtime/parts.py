@@ -1,7 +1,7 @@
 """Data in parts, and sums over them.
 
 Fitting and training are written once, as sums over parts. Data in this process is a single part,
-`Whole`. The partitions of a Dask collection are `cluster.Spread`, which alone imports Dask.
+`Whole`. The partitions of a Dask collection are `cluster.Spread`, which is imported only for one.
 
 Work must be a function that can be imported by name, and must leave its arguments as they are: a
 part that is lost with its worker is made again from them.

@@ -19,7 +19,8 @@ from sepset.errors import DataError, IntractableError
 from sepset.formats.tables.header import Layout
 from sepset.formats.tables.parquet import parquet_size
 from sepset.formats.tables.reading import PARQUET, meant_columns, table_batches, whole_table
-from sepset.runtime.cluster import Place, Spread
+from sepset.runtime.cluster import Spread
+from sepset.runtime.tasks import Place
 
 _CELLS_A_PIECE = 1 << 24
 
