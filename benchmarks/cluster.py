@@ -141,7 +141,7 @@ def em(options):
     scores = np.log(np.maximum(net._form.entries, 1e-9))
 
     def with_gaps(frame):
-        return frame.mask(np.random.default_rng(frame.index[:1]).random(frame.shape) < 0.2)
+        return frame.mask(np.random.default_rng(list(frame.index[:1])).random(frame.shape) < 0.2)
 
     def step_cost(table):
         cases = Cases(as_parted_data(table, net.variables), tables)
