@@ -80,7 +80,7 @@ def test_a_model_survives_a_chain_of_conversions(sepset):
 
 def test_a_failed_conversion_leaves_nothing_behind(sepset):
     assert sepset.error("convert misconception m.bif").startswith("m.bif: BIF holds only")
-    assert sepset.error("convert asia no/m.bif").startswith("no/m.bif: No such file")
+    assert sepset.error("convert asia no/m.bif").startswith("no/m.bif: there is no folder")
     assert "the suffix does not say" in sepset.error("convert asia m.txt")
     assert not list(Path().iterdir())
 

@@ -60,7 +60,7 @@ def test_a_graph_file_takes_names(sepset, graph_file):
     ("line", "message"),
     [
         ("student a.jpg", "must end in .svg"),
-        ("student nowhere/a.dot", "nowhere/a.dot: No such file"),
+        ("student nowhere/a.dot", "nowhere/a.dot: there is no folder"),
         ("student --trail Grade Q", "no node 'Q'"),
         ("student -g Grade=A -g SAT", "'SAT' has no '='"),
         ("g.dagitty -g G=A", "A graph has no states"),

@@ -3,6 +3,7 @@
 import click
 
 from sepset.cli.options import FORMAT_NAMES, opened
+from sepset.cli.targets import require_writable
 from sepset.formats import format_of, save
 from sepset.formats.files import STANDARD_OUTPUT
 
@@ -18,6 +19,7 @@ def command(source: str, target: str, source_format: str | None, target_format: 
     The suffixes say the formats, and a TARGET that ends in .gz is zipped. SOURCE may be a
     built-in example. The TARGET - is standard output.
     """
+    require_writable(target)
     if target == "-":
         if target_format is None:
             raise click.UsageError("Standard output has no suffix. Name the format with --to.")

@@ -1,9 +1,6 @@
 """`sepset crf`: training a chain CRF, tagging with it, and scoring it."""
 
-import errno
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +8,7 @@ import click
 from sepset.cli.options import json_option, limit_options
 from sepset.cli.output import print_json, print_text
 from sepset.cli.scheduler import scheduler_option
+from sepset.cli.targets import require_writable
 from sepset.core.display import columns_text
 from sepset.errors import DataError, FormatError
 from sepset.formats import save
@@ -77,8 +75,7 @@ def train(
     # Fail before a long fit, and never write over data whose place was mistaken.
     if not model.lower().endswith((".npz", ".npz.gz")):
         raise FormatError(f"The model's name must end in .npz, but it is {model!r}.")
-    if not Path(model).absolute().parent.is_dir():
-        raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), model)
+    require_writable(model, data, template)
     checked = Settings(**settings).checked()
     examples, rules = training_examples(data, format_name, template, unlabelled, on_cluster)
     weights, training, outline = trained(examples, checked, rules)
@@ -107,9 +104,7 @@ def tag(model: str, data: str, output: str, marginals: bool, well_formed: bool) 
     from sepset.cli.crf_data import corpus_for, opened_tagger
     from sepset.crf.chunks import ill_formed
 
-    for source in {model, data} - {"-"}:
-        if output != "-" and Path(output).is_file() and Path(output).samefile(source):
-            raise FormatError(f"{output} is an input too, and would be lost. Choose another name.")
+    require_writable(output, model, data)
     tagger = opened_tagger(model)
     sentences, _, template, separator = corpus_for(tagger.template, data, labelled=False)
     forbidden = ill_formed(tagger.labels) if well_formed else None

@@ -7,6 +7,7 @@ import click
 
 from sepset.cli.findings import Findings, finding_options, node_names
 from sepset.cli.options import limit_options, model_argument, opened
+from sepset.cli.targets import require_writable
 from sepset.errors import EvidenceError
 from sepset.formats import Stored
 from sepset.models.model import Model
@@ -57,6 +58,7 @@ def command(
     if target is None and target_format != "dot" and sys.stdout.isatty():
         raise click.UsageError("Name a file for the picture, such as picture.svg.")
     target_format = picture_format(target, target_format) if target else target_format or "svg"
+    require_writable(target, model_name, findings.evidence_file)
     subject, given = _evidence(opened(model_name, format_name), findings)
     nodes = subject.variables if isinstance(subject, Model) else subject
     picture = draw(

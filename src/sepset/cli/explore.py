@@ -2,7 +2,6 @@
 
 import threading
 import webbrowser
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ import click
 from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.explore import Server
 from sepset.runtime.kernels import expect_work
+from sepset.runtime.stopping import end_normally_at_ctrl_c
 
 _STEPS_A_VARIABLE = 10_000  # over a sitting of many clicks
 
@@ -30,9 +30,9 @@ def command(model_name: str, format_name: str | None, port: int, browser: bool) 
     # The kernels are then loaded with the page, and not in the middle of some later click.
     expect_work(_STEPS_A_VARIABLE * len(model.variables))
     with Server(model, Path(model_name).name.partition(".")[0] or model_name, port) as server:
+        end_normally_at_ctrl_c()
         click.echo(server.address)
         click.echo("Press Ctrl-C to stop.", err=True)
         if browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
-        with suppress(KeyboardInterrupt):
-            server.serve_forever()
+        server.serve_forever()

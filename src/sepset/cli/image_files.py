@@ -1,13 +1,9 @@
 """What the image commands have in common: a source, a target that is checked early, a demo."""
 
-import errno
-import os
-from pathlib import Path
-
 import click
 from numpy.typing import DTypeLike
 
-from sepset.errors import FormatError
+from sepset.cli.targets import require_writable
 from sepset.formats.images import check_writable
 
 demo_option = click.option(
@@ -19,17 +15,8 @@ def check_target(
     target: str, shape: tuple[int, ...], dtype: DTypeLike, *inputs: str | None
 ) -> None:
     """Refuse, before the long work, a target that is an input or cannot take the result."""
-    path = Path(target)
-    if path.is_dir():
-        raise FormatError(f"{target!r} is a folder, not a file.")
+    require_writable(target, *inputs)
     check_writable(target, shape, dtype)
-    if path.exists() and any(name and path.samefile(name) for name in inputs):
-        raise FormatError(f"{target} is an input too, and would be lost. Choose another name.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise FormatError(f"{target}: there is no folder {str(path.parent)!r}.")
-    if not all(os.access(place, os.W_OK) for place in (folder, path) if place.exists()):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES), target)
 
 
 def require_files(image_path: str | None, target: str | None) -> tuple[str, str]:

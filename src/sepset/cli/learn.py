@@ -9,6 +9,7 @@ from sepset.cli.options import json_option, limit_options
 from sepset.cli.output import edges_text, paragraph, print_json, print_text, report_record
 from sepset.cli.scheduler import scheduler_option
 from sepset.cli.table_options import TableOptions, table_options
+from sepset.cli.targets import require_writable
 from sepset.errors import IntractableError
 from sepset.formats import format_of, save
 from sepset.graph import CPDAG, DAG, FactorGraph, UndirectedGraph
@@ -73,6 +74,8 @@ def command(
     and --missing drop leaves out the rows that have one.
     """
     graph_only = target is not None and format_of(target) in ("dagitty", "dot")
+    require_writable(target, table)
+    require_writable(picture, table)
     if picture is not None:  # fail before a long search
         picture_format(picture)
     if on_cluster:

@@ -10,6 +10,7 @@ import click
 from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.cli.scheduler import scheduler_option
 from sepset.cli.table_options import TableOptions, file_options
+from sepset.cli.targets import require_writable
 from sepset.core.columns import Table
 from sepset.core.frames import Cells, Labels, free_name
 from sepset.core.variable import Variable
@@ -96,6 +97,7 @@ def command(
     TABLE is CSV, TSV, Parquet or a workbook, or - for standard input. Its columns are kept.
     """
     output_kind = output_format(output, output_kind)
+    require_writable(output, model_name)
     model = opened_model(model_name, format_name)
     question = _Question(
         model, model.variables[target], on_invalid, table_options.missing, output_kind

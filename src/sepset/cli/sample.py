@@ -8,6 +8,7 @@ from sepset.cli.findings import Findings, finding_options
 from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.cli.output import print_note
 from sepset.cli.scheduler import scheduler_option
+from sepset.cli.targets import require_writable
 from sepset.core.dataset import Dataset
 from sepset.formats.tables.writing import (
     TABLE_FORMATS,
@@ -70,6 +71,7 @@ def command(
 ) -> None:
     """Draw random cases, given any evidence. They are written as they come."""
     output_kind = output_format(output, output_kind)  # fail before a long read
+    require_writable(output, model_name, findings.evidence_file)
     model, given = findings.applied_to(opened_model(model_name, format_name))
     variables, order = model.variables.values(), Order(rows, method, seed, iterations, spacing)
     cells = min(_CELLS_A_BATCH, current_limits().memory // _BYTES_A_CELL)

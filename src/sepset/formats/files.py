@@ -13,6 +13,7 @@ from typing import IO, TypeAlias
 
 from sepset.errors import FormatError
 from sepset.runtime.limits import bytes_text
+from sepset.runtime.stopping import if_stopped
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Stream: TypeAlias = IO[bytes] | io.BufferedIOBase
@@ -154,13 +155,14 @@ def _replacing(target: Path) -> Iterator[Stream]:
     if existed and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     draft = target.with_name(f".sepset-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if existed:
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with if_stopped(draft.unlink):
+        try:
+            with draft.open("xb") as stream:
+                if existed:
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Telling a person at a terminal what slow work is going on, and keeping it to its time."""
 
 import math
+import os
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from sepset.runtime.limits import current_limits
+from sepset.runtime.stopping import if_stopped
 
 _PATIENCE_SECONDS = 0.7
 
@@ -87,19 +89,34 @@ def _show(cleanup: ExitStack) -> None:
     from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
+    from rich.text import Text
 
-    spinner = Spinner("dots")
+    class KeepingCursor(Console):
+        """A hidden cursor would stay so in the shell, after Ctrl-Z or a kill."""
+
+        def show_cursor(self, show: bool = True) -> bool:
+            return False
+
+    console, spinner = KeepingCursor(stderr=True), Spinner("dots")
 
     def innermost() -> Spinner:
         for watch in _watches[-1:]:
-            spinner.update(text=watch.text)
+            spinner.update(text=Text(watch.text[: console.width - 3]))  # one line, to be erased
         return spinner
 
+    cleanup.enter_context(if_stopped(_erase))
     cleanup.enter_context(
         Live(
-            console=Console(stderr=True),
+            console=console,
             get_renderable=innermost,
             transient=True,
             redirect_stdout=False,
         )
     )
+
+
+def _erase() -> None:
+    """Take the terminal from the spinner's thread, which may be about to draw, and clear it."""
+    terminal = os.dup(2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    os.write(terminal, b"\r\x1b[2K")

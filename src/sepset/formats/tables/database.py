@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sepset.runtime.limits import current_limits
+from sepset.runtime.stopping import if_stopped
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -22,7 +23,8 @@ def scratch_database() -> Iterator[tuple["Connection", Path]]:
     """A connection in memory, and the folder for its files."""
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="sepset-") as folder:
+    scratch = tempfile.TemporaryDirectory(prefix="sepset-")
+    with if_stopped(scratch.cleanup), scratch as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -1,0 +1,70 @@
+"""Ending the command's process at once, and cleanly, when it is told to stop.
+
+Python raises Ctrl-C as an exception wherever the main thread happens to be. That may be an import,
+a destructor, the compiler's callback or the clean-up after an earlier Ctrl-C, each of which prints
+it or loses it. And in a long call into C it is not raised at all. So the command never unwinds.
+It keeps a list of what it would have to undo, undoes that, and exits.
+
+A program that imports sepset keeps its own handling of signals, and the list goes unused.
+"""
+
+import _thread  # `threading` would take longer to import, and until then Ctrl-C is a traceback
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+_SIGNALLED = 128  # a shell adds the signal's number to this
+
+_undoings: list[Callable[[], object]] = []
+_stopping = _thread.RLock()
+_statuses: dict[int, int] = {}
+
+
+def stop_at_signals() -> None:
+    """From now on Ctrl-C, SIGTERM and SIGHUP end the process, unless it was told to ignore them."""
+    for number in signal.Signals:
+        is_request = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        if is_request and signal.getsignal(number) != signal.SIG_IGN:
+            _statuses[number] = _SIGNALLED + number
+            signal.signal(number, _stop)
+    if os.name == "posix":
+        # Handlers wait for the main thread to return from C. This thread does not.
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer)
+        _thread.start_new_thread(_listen, (reader,))
+
+
+def end_normally_at_ctrl_c() -> None:
+    """For a command that has no other end."""
+    if signal.SIGINT in _statuses:
+        _statuses[signal.SIGINT] = 0
+
+
+@contextmanager
+def if_stopped(undo: Callable[[], object]) -> Iterator[None]:
+    """Call `undo`, from any thread, if the process is stopped in the block. No `finally` runs."""
+    _undoings.append(undo)
+    try:
+        yield
+    finally:
+        _undoings.remove(undo)
+
+
+def _listen(reader: int) -> None:
+    for number in iter(lambda: os.read(reader, 1)[0], None):
+        if number in _statuses:
+            _stop(number)
+
+
+def _stop(number: int, _frame: object = None) -> None:
+    _stopping.acquire()  # for good: any other thread that comes here waits for the exit
+    sys.stderr = None  # what the others make of their vanished files is of no interest
+    try:
+        for undo in _undoings[::-1]:
+            with suppress(OSError):
+                undo()
+    finally:
+        os._exit(_statuses[number])
