@@ -67,7 +67,7 @@ def test_a_template_comes_from_a_file(sepset, trained):
     ("line", "content", "message"),
     [
         ("crf train model.npz train.txt", "", "must end in .npz"),
-        ("crf train train.txt nowhere/model.npz", "", "No such file"),
+        ("crf train train.txt nowhere/model.npz", "", "there is no folder"),
         ("crf train train.txt m.npz --template other", "", "The templates are chunking, words"),
         ("crf train x m.npz --template chunking", "a X\n", "(w, pos) and then the label"),
         ("crf train x m.npz", "A\tw=a\nB\tw=b\n", "Say --format crfsuite"),
