@@ -85,6 +85,7 @@ if TYPE_CHECKING:
     from sepset.runtime.limits import settings as settings
     from sepset.vision.denoising import denoise as denoise
     from sepset.vision.denoising import estimate_noise as estimate_noise
+    from sepset.vision.overlays import cut_out as cut_out
     from sepset.vision.segmentation import segment as segment
     from sepset.vision.segmentation import segmentation_field as segmentation_field
     from sepset.vision.upscaling import upscale as upscale
@@ -133,6 +134,7 @@ _NAMES_BY_MODULE = {
     "pictures": "Picture draw",
     "runtime.limits": "settings",
     "vision.denoising": "denoise estimate_noise",
+    "vision.overlays": "cut_out",
     "vision.segmentation": "segment segmentation_field",
     "vision.upscaling": "upscale",
 }

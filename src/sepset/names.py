@@ -22,14 +22,15 @@ _MOST_LISTED = 20
 class Names:
     """An ordered set of distinct names, with forgiving look-up.
 
-    `owner`, `kind` and `error` shape the message for a miss.
+    `owner`, `kind` and `error` shape the message for a miss. Where no name matches, `index` and
+    `meant` try the `labels`: a display text, or None, for each name.
 
     >>> grades = Names(("A", "B", "1"), "Grade", "state")
     >>> grades.index(" b "), grades.index(1.0)
     (1, 2)
     """
 
-    __slots__ = ("_error", "_folded", "_kind", "_owner", "names", "positions")
+    __slots__ = ("_error", "_folded", "_kind", "_labels", "_owner", "names", "positions")
 
     def __init__(
         self,
@@ -37,8 +38,9 @@ class Names:
         owner: str,
         kind: str,
         error: type[SepsetError] = EvidenceError,
+        labels: Sequence[str | None] = (),
     ) -> None:
-        self.names = names
+        self.names, self._labels = names, labels
         self.positions = dict(zip(names, range(len(names)), strict=True))
         self._owner, self._kind, self._error = owner, kind, error
         self._folded: dict[str, list[int]] | None = None
@@ -48,11 +50,16 @@ class Names:
         matches = self._matches(given)
         return matches[0] if len(matches) == 1 else None
 
+    def meant(self, given: object) -> str | None:
+        """The one name that `given` matches, or whose label it matches, if there is one."""
+        matches = self._matches(given) or self._labelled(given)
+        return self.names[matches[0]] if len(matches) == 1 else None
+
     def index(self, given: object) -> int:
         """The position of the one name that `given` matches. A miss lists the choices."""
         if type(given) is str and (position := self.positions.get(given)) is not None:
             return position
-        matches = self._matches(given)
+        matches = self._matches(given) or self._labelled(given)
         if len(matches) == 1:
             return matches[0]
         spelled = str(given)
@@ -91,6 +98,10 @@ class Names:
             if _fold(spelling) in self._folded:
                 return self._folded[_fold(spelling)]
         return []
+
+    def _labelled(self, given: object) -> list[int]:
+        words = _fold(str(given)).split()
+        return [at for at, own in enumerate(self._labels) if own and _fold(own).split() == words]
 
     def _hint(self, spelled: str) -> str:
         if not self.names:
@@ -145,6 +156,14 @@ def listing(names: Sequence[str], most: int = _MOST_LISTED) -> str:
     """Names for a message, cut short where there are many."""
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "arc"), counted(1200, "arc")
+    ('1 arc', '1,200 arcs')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def first_repeat(names: Iterable[str]) -> str | None:

@@ -71,3 +71,11 @@ def test_the_denoise_demo_restores_the_scene(sepset):
         for name in ("before", "after")
     )
     assert after.mean() < before.mean() / 4
+
+
+def test_a_scale_of_four_doubles_twice(sepset):
+    ss.write_image("in.png", grey := PHOTO[..., 0])
+    assert sepset.text("upscale in.png out.png --scale 4") == "Wrote out.png, 180 x 124.\n"
+    assert np.array_equal(ss.read_image("out.png"), ss.upscale(ss.upscale(grey)))
+    with pytest.raises(ss.SepsetError, match="scale must be 2 or 4 or 8, not 3"):
+        ss.upscale(grey, scale=3)

@@ -176,3 +176,40 @@ def test_a_mistake_is_named_and_nothing_is_written(sepset, photo, line, message)
 def test_scribbles_that_cannot_be_trusted_are_refused(sepset, photo, name, drawing, message):
     drawing.save(name)
     assert message in sepset.error(f"segment photo.png out.png --scribbles {name}")
+
+
+def test_a_cropped_cutout_is_the_rectangle_around_the_object(sepset):
+    image = np.full((60, 80, 3), GREEN, np.uint8)
+    image[20:35, 30:50] = RED
+    ss.write_image("in.png", image)
+    assert "runs into" not in sepset.text("segment in.png o.png --box 20,9,60,50 --crop")
+    assert np.array_equal(ss.read_image("o.png"), np.full((15, 20, 4), (*RED, 255)))
+    assert "--crop is for" in sepset.error(
+        "segment in.png o.png --box 2,9,60,50 --crop --write mask"
+    )
+    assert "Nothing in the box" in sepset.error("segment in.png o.png --box 2,2,12,12 --crop")
+    with pytest.raises(ss.DataError, match="No pixel has the label 1"):
+        ss.cut_out(image, np.full((60, 80), 255))
+    with pytest.raises(ss.DataError, match=r"shape \(60, 80\), not \(80, 60\)"):
+        ss.cut_out(image, np.ones((80, 60)))
+
+
+def test_a_box_that_cuts_through_the_object_is_pointed_out(sepset):
+    PHOTO.save("in.png")
+    text = sepset.text("segment in.png out.png --box 40,8,82,80")
+    assert "runs into the box's right." in text
+    assert text.endswith("add --write cutout or --crop.\n")
+
+
+def test_a_newcomers_slips_are_explained(sepset):
+    PHOTO.save("in.png")
+    LAYER.transpose(PIL.Image.Transpose.ROTATE_90).save("turned.png")
+    assert "Turn them" in sepset.error("segment in.png out.png --scribbles turned.png")
+    Path("in.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(50))
+    assert "Export the photo" in sepset.error("segment in.heic out.png --box 1,1,9,9")
+    with pytest.raises(ss.DataError, match=r"write box=\(1, 1, 9, 9\)"):
+        ss.segment(PHOTO, (1, 1, 9, 9))
+    with pytest.raises(ss.DataError, match="read_scribbles"):
+        ss.segment(PHOTO, "turned.png")
+    with pytest.raises(ss.FormatError, match="the path first"):
+        ss.write_image(SCENE.image, "out.png")

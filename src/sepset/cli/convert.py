@@ -19,7 +19,7 @@ def command(source: str, target: str, source_format: str | None, target_format: 
     The suffixes say the formats, and a TARGET that ends in .gz is zipped. SOURCE may be a
     built-in example. The TARGET - is standard output.
     """
-    require_writable(target)
+    require_writable(target, source)
     if target == "-":
         if target_format is None:
             raise click.UsageError("Standard output has no suffix. Name the format with --to.")

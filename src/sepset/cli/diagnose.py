@@ -4,15 +4,19 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+import numpy as np
 
 from sepset.cli.findings import Findings, finding_options, variable_names
 from sepset.cli.options import json_option, limit_options, model_argument, opened_model
 from sepset.cli.output import print_json, print_text
-from sepset.core.display import bars_text
+from sepset.core.display import bars_text, probability_text
 from sepset.core.results import Distribution
+from sepset.core.variable import Variable
 from sepset.diagnosis import Candidates, Influences, conflict, influences, most_informative
+from sepset.runtime.arrays import Floats
 
 _MOST_CANDIDATES = 10
+_MOST_STATES = 10
 
 
 @click.command("diagnose")
@@ -62,13 +66,25 @@ def command(
         moved = influences(model, targets[0], given)
         ranking = most_informative(model, targets[0], given, among=offered)
         record |= _record(moved, ranking, top)
-        parts = [bars_text([(moved.target, moved.posterior.values)])]
+        parts = [_posterior_text(moved.target, moved.posterior.values)]
         parts += [str(moved)] if given else []
         text = "\n\n".join([*parts, ranking.text(top or _MOST_CANDIDATES)])
     if as_json:
         print_json(record)
     else:
         print_text(text)
+
+
+def _posterior_text(target: Variable, posterior: Floats) -> str:
+    """Among dozens of faults or diseases, the likeliest come first and the rest are summed."""
+    if len(posterior) <= _MOST_STATES + 1:
+        return bars_text([(target, posterior)])
+    best, rest = np.split(np.argsort(-posterior, kind="stable"), [_MOST_STATES])
+    shown = Variable(target.name, [target.states[at] for at in best], label=target.label)
+    return (
+        f"{bars_text([(shown, posterior[best])])}\n"
+        f"... and {len(rest):,} more states, with {probability_text(posterior[rest].sum())} in all"
+    )
 
 
 def _record(moved: Influences, ranking: Candidates, top: int | None) -> dict[str, Any]:

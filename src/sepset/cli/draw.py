@@ -60,12 +60,11 @@ def command(
     target_format = picture_format(target, target_format) if target else target_format or "svg"
     require_writable(target, model_name, findings.evidence_file)
     subject, given = _evidence(opened(model_name, format_name), findings)
-    nodes = subject.variables if isinstance(subject, Model) else subject
     picture = draw(
         subject,
         given=given,
-        trail=(node_names(trail[:1], nodes), node_names(trail[1:], nodes)) if trail else None,
-        blanket=node_names(blanket, nodes) or None,
+        trail=(node_names(trail[:1], subject), node_names(trail[1:], subject)) if trail else None,
+        blanket=node_names(blanket, subject) or None,
         bars=bars,
         **style,
     )
@@ -82,7 +81,8 @@ def _evidence(subject: Stored, findings: Findings) -> tuple[Any, Any]:
         if has_numbers or any("=" in text and text not in subject for text in findings.states):
             raise EvidenceError("A graph has no states. Name what is observed with --given NAME.")
         return subject, node_names(findings.states, subject)
-    variables = subject.variables
-    if has_numbers or any("=" in text and text not in variables for text in findings.states):
+    if has_numbers or any(
+        "=" in text and not subject._names.meant(text) for text in findings.states
+    ):
         return findings.applied_to(subject)
-    return subject, node_names(findings.states, variables) or None
+    return subject, node_names(findings.states, subject) or None

@@ -16,11 +16,12 @@ from sepset.cli.options import (
     opened_model,
 )
 from sepset.cli.output import gap_note, is_z_wanted, print_json, print_text
-from sepset.core.display import columns_text, probability_text
+from sepset.core.display import columns_text, probability_text, title_text
 from sepset.core.results import Explanation
 from sepset.core.tables import MAX_PLAIN_ENERGY
 from sepset.engines.request import METHODS
 from sepset.errors import IntractableError
+from sepset.models.model import Model
 
 
 @click.command("explain")
@@ -67,7 +68,7 @@ def command(
             answer |= {"lower_bound": best.lower_bound, "converged": best.converged}
         print_json(answer)
     else:
-        print_text(_side_by_side(ranked, logs, given))
+        print_text(_side_by_side(model, ranked, logs, given))
         if not best.exact:
             print_text(f"({gap_note(best)})")
 
@@ -82,12 +83,15 @@ def _record(explanation: Explanation[Any], log_probability: float | None) -> dic
 
 
 def _side_by_side(
-    ranked: Sequence[Explanation[Any]], logs: Sequence[float] | None, given: Mapping[str, Any]
+    model: Model,
+    ranked: Sequence[Explanation[Any]],
+    logs: Sequence[float] | None,
+    given: Mapping[str, Any],
 ) -> str:
     """One column for each explanation."""
     rows = [
         [
-            name,
+            title_text(model.variables[name]),
             *(best.states[name] for best in ranked),
             "(given)" if isinstance(given.get(name), str) else "",
         ]

@@ -77,17 +77,23 @@ def finding_options(action: Action) -> Action:
 def variable_names(typed: Iterable[str], model: Model) -> list[str]:
     """The variables named, without repeats."""
     variables = model.variables
-    names = node_names(typed, variables)
+    names = node_names(typed, model)
     for name in names:
-        if name not in variables and name.partition("=")[0] in variables:
+        if name not in variables and model._names.meant(name.partition("=")[0]):
             raise EvidenceError(f"{name!r} is not a variable. For evidence, write --given {name}.")
     return list(dict.fromkeys(variables[name].name for name in names))
 
 
-def node_names(typed: Iterable[str], known: Container[str]) -> list[str]:
-    """The names as typed. Commas part names, unless they are part of one."""
-    lists = ([text] if text in known else text.strip(", ").split(",") for text in typed)
-    return [name for names in lists for name in names]
+def node_names(typed: Iterable[str], known: Model | Container[str]) -> list[str]:
+    """The names that were typed, or labelled. Commas part names, unless they are part of one."""
+
+    def meant(text: str) -> str | None:
+        if isinstance(known, Model):
+            return known._names.meant(text)
+        return text if text in known else None
+
+    lists = ([text] if meant(text) else text.strip(", ").split(",") for text in typed)
+    return [meant(name) or name for names in lists for name in names]
 
 
 def _readings(text: str, model: Model, form: str) -> list[tuple[Variable, str]]:
@@ -96,7 +102,7 @@ def _readings(text: str, model: Model, form: str) -> list[tuple[Variable, str]]:
     if not splits:
         raise EvidenceError(f"{text!r} has no '='. Write {form}.")
     variables = model.variables
-    named = [(name, rest) for name, rest in splits if name in variables]
+    named = [(name, rest) for name, rest in splits if model._names.meant(name)]
     return [(variables[name], rest) for name, rest in named or splits]  # a miss lists the choices
 
 
@@ -108,7 +114,7 @@ def _state(text: str, model: Model, option: str) -> tuple[str, str]:
         raise EvidenceError(f"{text!r} could mean {rivals}. Put spaces around the '=' you mean.")
     variable, state = (whole or readings)[0]
     try:
-        return variable.name, variable.states[variable.index(state)]
+        return variable.name, variable.states[variable.observed(state)]
     except EvidenceError as miss:
         if re.search(r"[,; ].*=", state):
             raise EvidenceError(f"{miss} Give each variable its own {option}.") from None

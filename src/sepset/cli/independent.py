@@ -37,7 +37,7 @@ def command(
             raise EvidenceError(
                 f"Independence is about every state of {name}, so write just --given {name}."
             )
-    question = [node_names(typed, known) for typed in ([x], [y], given)]
+    question = [node_names(typed, stored) for typed in ([x], [y], given)]
     try:
         verdict = independent(stored, *question)
     except IntractableError as refusal:

@@ -10,7 +10,7 @@ from sepset.cli.findings import Findings, finding_options
 from sepset.cli.graph_info import graph_record, graph_text
 from sepset.cli.options import json_option, limit_options, model_argument, opened
 from sepset.cli.output import print_json, print_text
-from sepset.core.display import columns_text
+from sepset.core.display import columns_text, label_text
 from sepset.core.results import Cost
 from sepset.errors import EvidenceError
 from sepset.models.bayesian_network import BayesianNetwork
@@ -72,11 +72,18 @@ def _variable_table(model: Network) -> str:
     if isinstance(model, BayesianNetwork):
         parents = [listing([parent.name for parent in cpd.parents]) for cpd in model.cpds.values()]
         rows = [[*row, cell] for row, cell in zip(rows, ["parents", *parents], strict=True)]
+    if any(labels := list(map(label_text, model.variables.values()))):
+        rows = [
+            [row[0], cell, *row[1:]] for row, cell in zip(rows, ["label", *labels], strict=True)
+        ]
     return columns_text(rows)
 
 
 def _record(model: Network, cost: Cost) -> dict[str, Any]:
-    variables = {name: {"states": variable.states} for name, variable in model.variables.items()}
+    variables: dict[str, dict[str, object]] = {
+        name: {"states": variable.states} | ({"label": variable.label} if variable.label else {})
+        for name, variable in model.variables.items()
+    }
     if isinstance(model, BayesianNetwork):
         for name, cpd in model.cpds.items():
             variables[name]["parents"] = tuple(parent.name for parent in cpd.parents)

@@ -14,6 +14,7 @@ from sepset.examples import BUILT_IN
 from sepset.formats import FORMATS, Stored, load
 from sepset.models.model import Model
 from sepset.runtime.limits import settings
+from sepset.runtime.progress import waiting
 
 Action: TypeAlias = Callable[..., None]
 
@@ -49,17 +50,27 @@ def opened(name: str, format_name: str | None) -> Stored:
         return BUILT_IN[name.lower()]()
     if not Path(name).exists():
         raise FormatError(
-            f"There is no file {name!r}, and no built-in example of that name. "
-            f"The examples are {', '.join(BUILT_IN)}."
+            f"There is no file {name!r}, and no built-in example of that name. {_hint(Path(name))}"
         )
     if Path(name).is_dir():
         raise FormatError(f"{name!r} is a folder, not a file.")
-    stored = load(name, format=format_name)
+    with waiting(f"Reading {name}"):
+        stored = load(name, format=format_name)
     if not isinstance(stored, Stored):
         raise FormatError(
             f"{name} holds a {type(stored).__name__}, but this command takes a network or a graph."
         )
     return stored
+
+
+def _hint(missing: Path) -> str:
+    """A suffix is easily left off, above all where the file manager hides it."""
+    with suppress(OSError):
+        start = f"{missing.name}.".casefold()
+        near = [str(p) for p in missing.parent.iterdir() if p.name.casefold().startswith(start)]
+        if near:
+            return f"Did you mean {' or '.join(sorted(near)[:3])}?"
+    return f"The examples are {', '.join(BUILT_IN)}."
 
 
 def opened_model(name: str, format_name: str | None) -> Model:

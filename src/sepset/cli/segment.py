@@ -11,16 +11,18 @@ import PIL.ImageDraw
 from sepset.cli.image_files import check_target, demo_option, demo_targets, require_files
 from sepset.cli.options import limit_options
 from sepset.cli.output import print_text
-from sepset.errors import FormatError
+from sepset.cli.targets import require_writable
+from sepset.errors import DataError, FormatError
 from sepset.examples import scene
 from sepset.formats.images import read_image_and_profile, write_image
 from sepset.formats.scribbles import read_strokes
-from sepset.vision.hints import OBJECT, Marks
+from sepset.vision.hints import OBJECT, Marks, sides_reached
 from sepset.vision.overlays import cut_out, overlay
 from sepset.vision.pixels import Pixels, pixels_of
 from sepset.vision.segmentation import ALPHA, segment
 
 _FORMS = ("mask", "cutout", "overlay", "labels")
+_NOTHING_FOUND = "Nothing in the box stands out. Add scribbles, or lower --alpha."
 
 _DEMO_STROKES = (
     ("#00e050", [(112, 52), (152, 78), (134, 118), (134, 144)]),
@@ -71,6 +73,9 @@ def _corners(text: str) -> tuple[int, ...]:
     "their numbers.",
 )
 @click.option(
+    "--crop", is_flag=True, help="Write a cutout of just the rectangle around the object."
+)
+@click.option(
     "--alpha",
     type=float,
     default=ALPHA,
@@ -87,6 +92,7 @@ def command(
     object_paint: str | None,
     background_paint: str | None,
     form: str | None,
+    crop: bool,
     alpha: float,
     demo: bool,
 ) -> None:
@@ -94,6 +100,9 @@ def command(
 
     TARGET ends in .png, .tif, .webp, .bmp or .jpg. Scribbled pixels keep their label.
     """
+    if crop and form not in (None, "cutout"):
+        raise click.UsageError("--crop is for --write cutout.")
+    form = "cutout" if crop else form
     if demo:
         names = ("segment-photo", "segment-strokes", "segment-result")
         image_path, painted, target = demo_targets(names, image_path or scribbles)
@@ -106,22 +115,34 @@ def command(
             if box
             else "Say what to segment, with --scribbles FILE or --box X0,Y0,X1,Y1."
         )
+    require_writable(target, image_path, scribbles)
     image, profile = read_image_and_profile(image_path)
     pixels, paints = pixels_of(image), (object_paint, background_paint)
     strokes = None if scribbles is None else read_strokes(scribbles, image, paints)
-    form = form or ("labels" if strokes and len(strokes.names) > 2 else "mask")
+    is_chosen, form = (
+        form is not None,
+        form or ("labels" if strokes and len(strokes.names) > 2 else "mask"),
+    )
     _check_form(form, target, pixels, image_path, scribbles)
     labels = segment(image, strokes.marks if strokes else None, box, alpha=alpha)
-    if form in ("cutout", "overlay"):
-        write_image(
-            target, (cut_out if form == "cutout" else overlay)(pixels, labels), profile=profile
-        )
+    if crop and not (labels == OBJECT).any():
+        raise DataError(_NOTHING_FOUND)
+    if form == "cutout":
+        write_image(target, cut_out(image, labels, crop=crop), profile=profile)
+    elif form == "overlay":
+        write_image(target, overlay(pixels, labels), profile=profile)
     else:
         write_image(target, labels if form == "labels" else (labels == OBJECT) * np.uint8(255))
     if strokes:
         print_text(f"Read {scribbles} as {strokes.kind}.")
     _print_shares(labels, strokes.names if strokes else [])
+    if box and (sides := sides_reached(labels, box)):
+        print_text(
+            f"The object runs into the box's {' and '.join(sides)}. Widen it, or add scribbles."
+        )
     print_text(f"Wrote the {form} to {target}.")
+    if not is_chosen:
+        print_text("For the object itself, add --write cutout or --crop.")
 
 
 def _check_form(form: str, target: str, pixels: Pixels, *inputs: str | None) -> None:
@@ -142,7 +163,7 @@ def _print_shares(labels: Marks, names: list[str]) -> None:
         share = np.count_nonzero(labels == label) / labels.size
         print_text(f"  {label}  {role:10}  {share:6.1%}  {source}".rstrip())
     if not (labels == OBJECT).any():
-        print_text("Nothing in the box stands out. Add scribbles, or lower --alpha.")
+        print_text(_NOTHING_FOUND)
 
 
 def _write_demo(image_path: str, scribbles: str | None) -> None:

@@ -8,12 +8,15 @@ from sepset.cli.output import print_text
 from sepset.examples import scene
 from sepset.formats.images import read_image_and_profile, write_image
 from sepset.vision.pixels import size_text
-from sepset.vision.upscaling import PRIORS, SOURCES, upscale
+from sepset.vision.upscaling import PRIORS, SCALES, SOURCES, upscale
 
 
 @click.command("upscale")
 @click.argument("image_path", metavar="[IMAGE]", required=False)
 @click.argument("target", required=False)
+@click.option(
+    "--scale", type=click.Choice(SCALES), default=2, help="How many times as wide. By default 2."
+)
 @click.option(
     "--source",
     type=click.Choice(SOURCES, case_sensitive=False),
@@ -30,9 +33,9 @@ from sepset.vision.upscaling import PRIORS, SOURCES, upscale
 @demo_option
 @limit_options
 def command(
-    image_path: str | None, target: str | None, source: str, prior: str, demo: bool
+    image_path: str | None, target: str | None, scale: int, source: str, prior: str, demo: bool
 ) -> None:
-    """Double the width and the height of an image.
+    """Double the width and the height of an image, once or more.
 
     TARGET ends in .png, .jpg, .tif, .webp or .bmp. Depth, transparency and the colour profile
     are kept.
@@ -44,7 +47,7 @@ def command(
         print_text(f"Wrote {image_path}, {size_text(small.shape)}.")
     image_path, target = require_files(image_path, target)
     image, profile = read_image_and_profile(image_path)
-    shape = (2 * image.shape[0], 2 * image.shape[1], *image.shape[2:])
+    shape = (scale * image.shape[0], scale * image.shape[1], *image.shape[2:])
     check_target(target, shape, image.dtype, image_path)
-    write_image(target, upscale(image, source, prior=prior), profile=profile)
+    write_image(target, upscale(image, source, prior=prior, scale=scale), profile=profile)
     print_text(f"Wrote {target}, {size_text(shape)}.")

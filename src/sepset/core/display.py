@@ -1,5 +1,6 @@
 """Tables and distributions as text for a terminal."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice, product
 
@@ -7,6 +8,7 @@ from sepset.core.variable import Variable
 from sepset.runtime.arrays import Floats
 
 _MOST_ROWS = 200
+_LONGEST_LABEL = 40
 _BAR_CELLS = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -14,11 +16,42 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 def columns_text(rows: Iterable[Sequence[str]]) -> str:
     """Rows of cells as left-aligned columns."""
     rows = list(rows)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
         for row in rows
     )
+
+
+def _width(text: str) -> int:
+    """Chinese, Japanese and Korean characters take two columns of a terminal."""
+    if text.isascii():
+        return len(text)
+    return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)
+
+
+def label_text(variable: Variable) -> str:
+    """A variable's label on one line, or nothing if it only respells the name."""
+    label = "".join(each if each.isprintable() else " " for each in variable.label or "")
+    return "" if _squeezed(label) == _squeezed(variable.name) else " ".join(label.split())
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.replace("_", "").casefold().split())
+
+
+def title_text(variable: Variable) -> str:
+    """A variable's name, with the start of any label that says more.
+
+    >>> title_text(Variable("S", 2, label="Smoker?")), title_text(Variable("a_b", 2, label="A b"))
+    ('S (Smoker?)', 'a_b')
+    """
+    label = label_text(variable)
+    if len(label) > _LONGEST_LABEL:
+        label = f"{label[: _LONGEST_LABEL - 3]}..."
+    return f"{variable.name} ({label})" if label else variable.name
 
 
 def first_rows_text(rows: Iterable[Sequence[str]], count: int) -> str:
@@ -44,9 +77,9 @@ def bar(probability: float) -> str:
 def bars_text(distributions: Iterable[tuple[Variable, Floats]], count: int | None = None) -> str:
     """One bar for each state of each variable. Given the `count` of states, only the first."""
     rows = (
-        ("" if position else variable.name, state, probability_text(probability), bar(probability))
+        ("" if position else title_text(variable), state, probability_text(p), bar(p))
         for variable, probabilities in distributions
-        for position, (state, probability) in enumerate(
+        for position, (state, p) in enumerate(
             zip(variable.states, probabilities.tolist(), strict=True)
         )
     )

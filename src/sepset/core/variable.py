@@ -1,14 +1,16 @@
 """Discrete variables: a name and its states."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
-from sepset.errors import ModelError
+from sepset.errors import EvidenceError, ModelError
 from sepset.names import Names, first_repeat
 
 MAX_STATES = 1_000_000
@@ -66,6 +68,22 @@ class Variable:
     def index(self, state: object) -> int:
         """The position of a state, found by its name."""
         return self.state_names.index(state)
+
+    def observed(self, finding: object) -> int:
+        """The position of the state that was seen: by its name, or else by a number and the cuts.
+
+        >>> Variable("fever", ["no", "yes"], cuts=[37.5]).observed(39)
+        1
+        """
+        try:
+            return self.state_names.index(finding)
+        except EvidenceError as miss:
+            if not self.cuts:
+                raise
+            with suppress(ValueError):
+                if math.isfinite(number := float(str(finding))):
+                    return bisect_left(self.cuts, number)
+            raise EvidenceError(f"{miss} A number such as {self.cuts[0]:g} will do too.") from None
 
     def __str__(self) -> str:
         return self.name

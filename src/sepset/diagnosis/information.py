@@ -4,12 +4,12 @@ The mutual information I(T; X | e) needs P(X | t, e) and P(t | e). One pass for 
 the first for every X at once, so the work does not grow with the number of candidates.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sepset.core.display import bar, columns_text, probability_text
+from sepset.core.display import bar, columns_text, probability_text, title_text
 from sepset.core.variable import Variable
 from sepset.diagnosis.findings import as_given, findings_of, target_of
 from sepset.diagnosis.influence import ROUNDING
@@ -39,6 +39,7 @@ class Candidates:
     entropy: float
     """The bits that are still unknown about the target, given the evidence."""
     ranked: tuple[Candidate, ...]
+    _variables: Mapping[str, Variable] = field(compare=False)
 
     def __iter__(self) -> Iterator[Candidate]:
         return iter(self.ranked)
@@ -58,7 +59,12 @@ class Candidates:
         if not useful:
             return f"{start} No one candidate would reduce it."
         rows = [
-            (each.name, probability_text(each.bits), f"{each.share:.1%}", bar(each.share))
+            (
+                title_text(self._variables[each.name]),
+                probability_text(each.bits),
+                f"{each.share:.1%}",
+                bar(each.share),
+            )
             for each in useful[:most]
         ]
         rest = f"\n... and {len(useful) - most:,} more" if len(useful) > most else ""
@@ -105,7 +111,7 @@ def most_informative(
         for each, own in zip(candidates, bits.tolist(), strict=True)
     ]
     ranked.sort(key=lambda each: -float(f"{each.bits:.10g}"))  # rounding must not break a tie
-    return Candidates(variable, entropy, tuple(ranked))
+    return Candidates(variable, entropy, tuple(ranked), variables)
 
 
 def _information_terms(weights: Floats, rows: Floats) -> Floats:

@@ -65,6 +65,8 @@ def save(model: object, path: FilePath, *, format: str | None = None) -> None:
     A model that the format cannot hold is a FormatError. After any failure, a file that was
     already at `path` is as it was.
     """
+    if isinstance(model, str | Path):
+        raise FormatError("save takes the model first, and then the path.")
     if not isinstance(model, Model) and format_of(path, format) != "npz":
         if hint := naming_hint(model):
             raise FormatError(f"{path}: only .npz holds a {type(model).__name__}.{hint}")

@@ -1,6 +1,7 @@
 """Image files, through Pillow. Nothing is narrowed or dropped without a word."""
 
 import io
+import os
 import struct
 import warnings
 from pathlib import Path
@@ -14,6 +15,7 @@ from sepset.errors import FormatError, SepsetError
 from sepset.formats import deep_colour
 from sepset.formats.files import MAX_FILE_BYTES, FilePath, read_bytes, write_text
 from sepset.runtime.limits import bytes_text
+from sepset.runtime.progress import waiting
 from sepset.vision.pillow_modes import upright_array
 from sepset.vision.pixels import Image, ImageLike, pixels_of, size_text
 
@@ -66,6 +68,10 @@ def read_image_and_profile(path: FilePath) -> tuple[Image, bytes | None]:
     except PIL.Image.DecompressionBombError:
         raise FormatError(f"{path}: the image has more than {_limit_text()}") from None
     except PIL.UnidentifiedImageError:
+        if content[4:8] == b"ftyp":
+            raise FormatError(
+                f"{path}: HEIC, AVIF and video cannot be read. Export the photo as a JPEG or a PNG."
+            ) from None
         raise FormatError(
             f"{path}: this is not an image, or it is damaged, or of a kind that cannot be read. "
             "The kinds are PNG, JPEG, TIFF, WebP, BMP, GIF and PNM."
@@ -80,6 +86,8 @@ def write_image(path: FilePath, image: ImageLike, *, profile: bytes | None = Non
     Alpha or depth that the format cannot hold is a FormatError. Floats stay floats in a grey TIFF,
     and are rounded to 8 bits elsewhere. After any failure, a file already at `path` is as it was.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise FormatError("write_image takes the path first, and then the image.")
     pixels = pixels_of(image)
     array, kind = pixels.array, _kind_of(path)
     if array.dtype.kind == "f" and kind.name == "TIFF" and array.shape[2] == 1:
@@ -98,7 +106,8 @@ def write_image(path: FilePath, image: ImageLike, *, profile: bytes | None = Non
         return
     encoded = io.BytesIO()
     picture = PIL.Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
-    picture.save(encoded, kind.name, icc_profile=profile, **kind.options)
+    with waiting(f"Writing {path}"):
+        picture.save(encoded, kind.name, icc_profile=profile, **kind.options)
     write_text(path, [encoded.getvalue()])
 
 

@@ -10,11 +10,13 @@ import PIL.ImageOps
 from sepset.errors import DataError, FormatError
 from sepset.formats.files import FilePath
 from sepset.formats.images import read_image
+from sepset.runtime.progress import waiting
 from sepset.vision.hints import Marks
 from sepset.vision.pixels import ImageLike, Pixels, pixels_of, size_text
 from sepset.vision.strokes import Strokes, paint_name, strokes_in
 
 _LABEL_IMAGE = "a label image"
+_TURNED = "Turn them to match: some paint programs ignore the rotation that a camera records."
 
 _DARK = 64  # a grey picture with nothing lighter is made of labels
 
@@ -36,11 +38,14 @@ def read_strokes(path: FilePath, image: ImageLike, chosen: tuple[str | None, ...
     drawing, photo = pixels_of(read_image(path)), pixels_of(image)
     try:
         if drawing.size != photo.size:
+            is_turned = drawing.size[::-1] == photo.size
             raise DataError(
                 f"The scribbles are {size_text(drawing.size)}, "
-                f"but the image is {size_text(photo.size)}."
+                f"but the image is {size_text(photo.size)}. "
+                + (_TURNED if is_turned else "Paint on a copy of the full size.")
             )
-        return _with_roles(_labels_in(path, drawing) or strokes_in(drawing, photo), chosen)
+        with waiting(f"Finding the strokes in {path}"):
+            return _with_roles(_labels_in(path, drawing) or strokes_in(drawing, photo), chosen)
     except DataError as fault:
         raise FormatError(f"{path}: {str(fault)[0].lower()}{str(fault)[1:]}") from None
 

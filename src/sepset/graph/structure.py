@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from sepset.graph.adjacency import Pair
-from sepset.names import Names
+from sepset.names import Names, counted
 
 # A notebook draws, and `repr` spells out, only a graph within these.
 MOST_SHOWN_NODES = 80
@@ -45,7 +45,8 @@ class Structure(ABC):
         """The `repr` of a graph that is too large to spell out."""
         if len(self.nodes) <= MOST_SHOWN_NODES and edge_count <= MOST_SHOWN_EDGES:
             return None
-        return f"<{type(self).__name__}: {len(self.nodes):,} nodes, {edge_count:,} edges>"
+        sizes = f"{counted(len(self.nodes), 'node')}, {counted(edge_count, 'edge')}"
+        return f"<{type(self).__name__}: {sizes}>"
 
     @cached_property
     def _value(self) -> Hashable:

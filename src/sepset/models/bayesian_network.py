@@ -18,7 +18,7 @@ from sepset.models import auxiliaries
 from sepset.models.evidence import Given
 from sepset.models.model import Model
 from sepset.models.posteriors import ceiling_for
-from sepset.names import ByName, OneOrMore, first_repeat, listing
+from sepset.names import ByName, OneOrMore, counted, first_repeat, listing
 
 if TYPE_CHECKING:
     from sepset.models.markov_network import MarkovNetwork
@@ -163,8 +163,8 @@ class BayesianNetwork(Model):
     def __repr__(self) -> str:
         arcs = sum(len(cpd.parents) for cpd in self._cpds)
         return (
-            f"<BayesianNetwork: {len(self._cpds):,} variables, {arcs:,} arcs, "
-            f"{self.parameter_count:,} parameters>"
+            f"<BayesianNetwork: {counted(len(self._cpds), 'variable')}, {counted(arcs, 'arc')}, "
+            f"{counted(self.parameter_count, 'parameter')}>"
         )
 
 

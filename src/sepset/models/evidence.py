@@ -36,7 +36,7 @@ def translate(
             raise EvidenceError(f"{variable} is given twice.")
         seen.add(position)
         if type(finding) is str or not (hasattr(finding, "items") or _is_several(finding)):
-            states[position] = variable.state_names.index(finding)
+            states[position] = variable.observed(finding)
         else:
             likelihoods[position] = likelihood_of(variable, finding)
     return Evidence(states, likelihoods)

@@ -15,7 +15,7 @@ from sepset.models.interactions import Interactions
 from sepset.models.layout import empty_tables, energy_factors
 from sepset.models.markov_network import MarkovNetwork
 from sepset.models.model import Model
-from sepset.names import ByName, Names, first_repeat, listing
+from sepset.names import ByName, Names, counted, first_repeat, listing
 from sepset.runtime.arrays import Floats
 
 
@@ -116,7 +116,7 @@ class LogLinear(MarkovNetwork):
 
     def __repr__(self) -> str:
         sizes = (len(self._declared), "variable"), (len(self._features), "feature")
-        counts = ", ".join(f"{size:,} {noun}{'s' * (size != 1)}" for size, noun in sizes)
+        counts = ", ".join(counted(size, noun) for size, noun in sizes)
         return f"<LogLinear: {counts}>"
 
 

@@ -13,7 +13,7 @@ from sepset.errors import ModelError
 from sepset.graph import UndirectedGraph
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.model import Model
-from sepset.names import first_repeat
+from sepset.names import counted, first_repeat
 
 if TYPE_CHECKING:
     from sepset.models.log_linear import LogLinear
@@ -94,7 +94,8 @@ class MarkovNetwork(Model):
 
     def __repr__(self) -> str:
         return (
-            f"<MarkovNetwork: {len(self._variables):,} variables, {len(self._factors):,} factors>"
+            f"<MarkovNetwork: {counted(len(self._variables), 'variable')}, "
+            f"{counted(len(self._factors), 'factor')}>"
         )
 
 

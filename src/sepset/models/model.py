@@ -43,7 +43,8 @@ class Model(Queries[Given, Mapping[str, str]]):
         self._name = name
         self._factors = factors
         self._variables = tuple(variables.values())
-        self._names = Names(tuple(variables), "The model", "variable")
+        labels = [variable.label for variable in self._variables]
+        self._names = Names(tuple(variables), "The model", "variable", labels=labels)
 
     @property
     def name(self) -> str | None:

@@ -17,6 +17,7 @@ from sepset.models.array_model import (
     unary_array,
 )
 from sepset.models.tempering import tempered_energies
+from sepset.names import counted
 from sepset.runtime.arrays import Ints
 
 
@@ -99,8 +100,8 @@ class PairwiseMRF(ArrayModel):
 
     def __repr__(self) -> str:
         return (
-            f"<PairwiseMRF: {self.shape[0]:,} nodes, {len(self._field.edges):,} edges, "
-            f"{self.label_count:,} labels>"
+            f"<PairwiseMRF: {counted(self.shape[0], 'node')}, "
+            f"{counted(len(self._field.edges), 'edge')}, {counted(self.label_count, 'label')}>"
         )
 
 

@@ -1,8 +1,10 @@
 """What a user tells `segment`: scribbles, a box or both, checked and turned into marks."""
 
 import math
+import os
 import sys
 from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +21,7 @@ MOST_LABELS = 255
 
 _SURROUNDINGS = 0.2  # of a box's side: how far beyond it the background is studied
 _SLIVER = 0.05  # of the picture
+_LONG_CONTACT = 0.05  # of a box's side; an object that just fits touches less of it
 
 
 class Hints(NamedTuple):
@@ -65,9 +68,30 @@ def confined(marks: Marks, inside: Window, label_count: int, background: int) ->
     return Hints(np.ascontiguousarray(filled[window]), window, label_count, background)
 
 
+def sides_reached(labels: Marks, box: Sequence[int]) -> list[str]:
+    """The sides of a box along which the object lies, other than those on the picture's border."""
+    rows, columns = _checked_box(box, (labels.shape[0], labels.shape[1]))
+    inside = labels[rows, columns] == OBJECT
+    sides = {
+        "left": (inside[:, 0], columns.start > 0),
+        "top": (inside[0], rows.start > 0),
+        "right": (inside[:, -1], columns.stop < labels.shape[1]),
+        "bottom": (inside[-1], rows.stop < labels.shape[0]),
+    }
+    return [name for name, (rim, inner) in sides.items() if inner and rim.mean() > _LONG_CONTACT]
+
+
 def _checked_marks(scribbles: ImageLike, size: tuple[int, int]) -> Marks:
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(scribbles, pillow.Image):
         scribbles = np.asarray(scribbles)  # a palette's numbers, not its colours
+    if isinstance(scribbles, str | os.PathLike):
+        raise DataError("The scribbles must be an array. ss.read_scribbles reads a file.")
+    if (
+        isinstance(scribbles, tuple | list)
+        and len(scribbles) == 4
+        and all(isinstance(each, Real) for each in scribbles)
+    ):
+        raise DataError(f"The scribbles must be an array. For a box, write box={scribbles!r:.60}.")
     array = array_of(scribbles, "The array of scribbles")
     if array.shape[:2] != size:
         raise DataError(

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.errors import DataError
 from sepset.vision.hints import BACKGROUND, OBJECT, Marks
 from sepset.vision.neighbours import boundaries, grown
-from sepset.vision.pixels import Image, Pixels
+from sepset.vision.pixels import Image, ImageLike, Pixels, array_of, pixels_of, window_around
 
 _TINTS = np.array(
     [(230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0)],
@@ -15,10 +16,24 @@ _SHADE = (10, 14, 40)
 _PIXELS_A_STRIP = 1 << 20
 
 
-def cut_out(pixels: Pixels, labels: Marks) -> Image:
-    """The object on a transparent ground, in the image's dtype. Nothing else is left in it."""
+def cut_out(image: ImageLike, labels: ImageLike, *, crop: bool = False) -> Image:
+    """The pixels whose label is 1 or True, on a transparent ground and in the image's dtype.
+
+    Nothing of the background is left in it. `crop` keeps only the rectangle around the object.
+
+    >>> cut_out(np.uint8([[9, 200, 210]]), [[2, 1, 1]], crop=True).tolist()
+    [[[200, 255], [210, 255]]]
+    """
+    pixels, marks = pixels_of(image), array_of(labels, "The array of labels")
+    if marks.shape != pixels.size:
+        raise DataError(f"The labels must have the shape {pixels.size}, not {marks.shape}.")
+    is_object = marks == OBJECT
+    if not is_object.any() and (crop or marks.max() == 255):  # the latter is a mask
+        raise DataError("No pixel has the label 1, so there is no object to cut out.")
+    if crop:
+        window = window_around(is_object)
+        pixels, is_object = pixels._replace(array=pixels.array[window]), is_object[window]
     result = np.zeros((*pixels.size, pixels.colour_count + 1), pixels.array.dtype)
-    is_object = labels == OBJECT
     result[is_object, -1] = pixels.opaque
     np.copyto(result[..., : pixels.array.shape[2]], pixels.array, where=is_object[..., None])
     return result

@@ -1,5 +1,7 @@
 """Doubling an image: the most probable picture of twice the size, given the one that we have."""
 
+from numbers import Integral
+
 import numpy as np
 
 from sepset.engines.gaussian import fitted
@@ -12,6 +14,7 @@ from sepset.vision.tiles import Tile, colour_of, for_each_tile, planes_of, requi
 
 SOURCES = ("photo", "decimated")
 PRIORS = ("adaptive", "pairwise")
+SCALES = (2, 4, 8)
 
 _PRIOR_FOR: dict[tuple[str, str], Prior] = {
     ("photo", "adaptive"): fitted.PHOTO,
@@ -24,27 +27,36 @@ _OVERSHOOT = 2.0  # how far a narrow peak may grow, in units of its own height
 _SLACK = 1.0  # of 255, allowed anywhere
 
 
-def upscale(image: ImageLike, source: str = "photo", *, prior: str = "adaptive") -> Image:
+def upscale(
+    image: ImageLike, source: str = "photo", *, prior: str = "adaptive", scale: int = 2
+) -> Image:
     """Double the height and the width. The result has the image's dtype and channels.
 
     `source` says how the image relates to the larger one. A "photo" is the larger one shrunk with
     antialiasing. A "decimated" image is its even rows and columns, which are kept exactly.
     `prior="pairwise"` is the textbook's field of squared differences between four neighbours.
+    A `scale` of 4 or 8 doubles the result again.
 
     >>> upscale([[0, 90]], "decimated", prior="pairwise")
     array([[ 0, 46, 90, 84],
            [23, 47, 72, 78]])
     """
-    for name, given, choices in (("source", source, SOURCES), ("prior", prior, PRIORS)):
-        if not (isinstance(given, str) and given in choices):
+    options = ("source", source, SOURCES), ("prior", prior, PRIORS), ("scale", scale, SCALES)
+    for name, given, choices in options:
+        if not (isinstance(given, str | Integral) and given in choices):
             raise SepsetError(f"{name} must be {' or '.join(map(repr, choices))}, not {given!r}.")
-    return upscaled(pixels_of(image), _PRIOR_FOR[source, prior], decimated=source == "decimated")
+    pixels = pixels_of(image)
+    need = 5 * (int(scale) // 2) ** 2 * pixels.array.nbytes  # for the last doubling
+    require_room(need, f"Enlarging an image of {size_text(pixels.size)} by {scale}")
+    for _ in range(SCALES.index(scale) + 1):
+        large = upscaled(pixels, _PRIOR_FOR[source, prior], decimated=source == "decimated")
+        pixels = pixels._replace(array=np.atleast_3d(large))
+    return large
 
 
 def upscaled(pixels: Pixels, prior: Prior, *, decimated: bool) -> Image:
-    """`upscale`, under any prior."""
+    """One doubling, under any prior."""
     height, width, channels = pixels.array.shape
-    require_room(5 * pixels.array.nbytes, f"Doubling an image of {size_text(pixels.size)}")
     result = np.empty((2 * height, 2 * width, channels), pixels.array.dtype)
 
     def double(tile: Tile) -> None:
