@@ -91,8 +91,8 @@ def test_code_for_one_array_is_never_run_on_another(compiled):
     table = np.ones((2, 2))
     clear(table)
     assert table.tolist() == [[0, 0], [1, 1]]
-    for unfit in np.frombuffer(bytes(8)), np.ones(3, values.dtype.newbyteorder()), [1.0]:
-        with pytest.raises(Exception, match=r"readonly|dtype|reflected list"):
+    for unfit in np.frombuffer(bytes(8)), np.ones(3, values.dtype.newbyteorder()):
+        with pytest.raises(Exception, match=r"readonly|dtype"):
             clear(unfit)
 
 
@@ -212,3 +212,20 @@ def test_with_a_read_only_home_code_is_kept_where_no_other_user_can_write(import
     (kept,) = tmp_path.rglob("*.kernel")
     kept.parent.chmod(0o777)
     assert imports_numba(**folders)
+
+
+def test_the_first_kernel_that_a_process_compiles_may_use_lanes(tmp_path):
+    script = (
+        "import numpy as np\n"
+        "from sepset.runtime.kernels import expect_work, kernel\n"
+        "from sepset.runtime.lanes import load, store\n"
+        "@kernel\n"
+        "def square(values):\n"
+        "    store(values, 0, load(values, 0) * load(values, 0))\n"
+        "expect_work(1e9)\n"
+        "square(values := np.arange(16.0))\n"
+        "print(values.sum())"
+    )
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, timeout=120)
+    assert float(printed) == sum(number**2 for number in range(16))

@@ -54,6 +54,7 @@ class Primitive(NamedTuple):
 
     signature: Callable[..., Any]  # of the types of the arguments
     emit: Callable[..., Any]  # of Numba's context and builder, the signature and the arguments
+    prepare: Callable[[], object] = lambda: None  # before Numba reads a kernel that uses it
 
 
 class Kernel(Generic[P, R]):

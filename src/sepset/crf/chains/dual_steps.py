@@ -13,9 +13,9 @@ from sepset.crf.chains.forward_backward import MILD, Steps, Sums, sum_plainly
 from sepset.crf.chains.lattice import Bans
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.weights import StateTable, label_costs
-from sepset.engines.messages.lanes import LANES, lesser, load, spread, store
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.lanes import LANES, lesser, load, spread, store
 
 _SETTLED = 1e-12  # a token's squared change that is not worth passing on to the weights
 

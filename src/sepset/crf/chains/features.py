@@ -13,9 +13,9 @@ from sepset.crf.chains.annotations import Annotations
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.vocabulary import Indices
 from sepset.crf.chains.weights import StateTable, is_dense, ranks
-from sepset.engines.messages.lanes import LANES, load, spread, store
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.lanes import LANES, load, spread, store
 from sepset.runtime.limits import require_bytes
 
 Singles = NDArray[np.float32]

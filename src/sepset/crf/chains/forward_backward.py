@@ -13,7 +13,9 @@ Arrays over tokens and labels are flat, and their rows are padded to `width`.
 import math
 from typing import NamedTuple
 
-from sepset.engines.messages.lanes import (
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.lanes import (
     LANES,
     Lanes,
     first,
@@ -23,8 +25,6 @@ from sepset.engines.messages.lanes import (
     spread,
     store,
 )
-from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
 
 MILD = 100.0
 """The greatest cost of a transition that plain numbers may meet."""

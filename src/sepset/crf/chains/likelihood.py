@@ -14,9 +14,9 @@ from sepset.crf.chains.forward_backward import Steps, Sums
 from sepset.crf.chains.lattice import Block, Lattice, bans_of, blocks_of, steps_of, work_of
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.weights import aligned, fill_rows, lanes_width, state_table
-from sepset.engines.messages.lanes import LANES
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.lanes import LANES
 from sepset.runtime.limits import current_limits
 from sepset.runtime.threads import in_parallel
 

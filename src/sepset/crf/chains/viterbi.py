@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.crf.chains.forward_backward import Steps
-from sepset.engines.messages.lanes import LANES, first, least, lesser, load, spread, store
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.lanes import LANES, first, least, lesser, load, spread, store
 from sepset.runtime.limits import require_bytes
 
 NO_LABEL = -1

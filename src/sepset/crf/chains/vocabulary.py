@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.messages.lanes import prefetch
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.lanes import prefetch
 
 Indices: TypeAlias = NDArray[np.uint32]
 

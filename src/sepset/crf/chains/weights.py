@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from sepset.crf.chains.annotations import Label
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.vocabulary import Indices
-from sepset.engines.messages.lanes import LANES, first, least, lesser, load, prefetch, spread, store
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel
+from sepset.runtime.lanes import LANES, first, least, lesser, load, prefetch, spread, store
 from sepset.runtime.limits import require_bytes
 
 _CACHE_LINE = 64

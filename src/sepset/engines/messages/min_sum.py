@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
-from sepset.engines.messages.lanes import (
+from sepset.runtime.arrays import Floats
+from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.lanes import (
     LANES,
     Lanes,
     Reals,
@@ -24,8 +26,6 @@ from sepset.engines.messages.lanes import (
     store_some,
     weighted,
 )
-from sepset.runtime.arrays import Floats
-from sepset.runtime.kernels import inline_kernel, subroutine
 
 _NEAR = 4
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from sepset.core.pairwise import weighted
 from sepset.engines.messages.field_graph import Field, rounds_of
-from sepset.engines.messages.lanes import LANES, first, least, lesser, load, prefetch, spread, store
 from sepset.engines.messages.sum_product import MILD_REPULSION
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.lanes import LANES, first, least, lesser, load, prefetch, spread, store
 
 _FEWEST_NODES = 20_000
 _PIECE_POSITIONS = 1_024

@@ -9,7 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.pairwise import Labels
-from sepset.engines.messages.lanes import (
+from sepset.engines.messages.min_sum import by_table, by_window, under_cones, under_parabolas
+from sepset.engines.messages.profiles import CONES, GENERAL, Profiles
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.lanes import (
     LANES,
     Reals,
     first,
@@ -23,10 +27,6 @@ from sepset.engines.messages.lanes import (
     store,
     weighted,
 )
-from sepset.engines.messages.min_sum import by_table, by_window, under_cones, under_parabolas
-from sepset.engines.messages.profiles import CONES, GENERAL, Profiles
-from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel
 
 _LINKS_AHEAD = 24
 

@@ -17,10 +17,10 @@ from sepset.core.alignment import aligned_zeros
 from sepset.core.magnitudes import finite_magnitude
 from sepset.core.packed import grouped
 from sepset.core.pairwise import Labels, Pairwise
-from sepset.engines.messages.lanes import LANES, Reals
 from sepset.engines.messages.profiles import CONES, GENERAL, profiles_of
 from sepset.engines.messages.sweeps import Links, Workspace, decode, send
 from sepset.runtime.kernels import expect_work
+from sepset.runtime.lanes import LANES, Reals
 from sepset.runtime.progress import Watch
 
 _STEPS_A_CALL = 100_000_000

@@ -14,9 +14,11 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm
 from numba import extending, types
-from numba.core import codegen, compiler, cpu
+from numba.core import codegen, compiler, cpu, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from sepset.runtime.kernels import Kernel
 from sepset.runtime.native.entry import entry_module
@@ -28,8 +30,34 @@ _FAST_MATH = {"reassoc", "contract", "nsz"}
 _IN_THE_C_LIBRARY = {"numba_ldexp": "ldexp", "numba_frexp": "frexp", "numba_lgamma": "lgamma"}
 
 
+class _ForLoops(compiler.CompilerBase):  # type: ignore[misc]
+    """Numba's passes, less those for closures, array expressions and counting references."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("kernel")
+        for each in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.DeadBranchPrune,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(each)
+        passes.finalize()
+        return [passes]
+
+
 class _Unoptimised(codegen.AOTCodeLibrary):  # type: ignore[misc]
     """Collects IR, and hands none of it to Numba's optimiser or its JIT."""
+
+    def add_linking_library(self, library: Any) -> None:
+        if library is not rtsys.library:  # which allocates arrays
+            super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
         pass
@@ -90,7 +118,7 @@ def _translated(kernel: Kernel[..., Any], kinds: tuple[Any, ...]) -> Any:
     flags.fastmath = cpu.FastMathOptions(_FAST_MATH)
     library = _new_library(source.__name__)
     contexts = cpu_target.typing_context, cpu_target.target_context
-    translated = compiler.compile_extra(*contexts, twin, kinds, None, flags, {}, library)
+    translated = compiler.compile_extra(*contexts, twin, kinds, None, flags, {}, library, _ForLoops)
     if kernel.inline:
         library.get_function(translated.fndesc.mangled_name).add_function_attribute("alwaysinline")
     return translated
@@ -115,6 +143,8 @@ def _stand_in(kernel: Kernel[..., Any]) -> Callable[..., None]:
         context.add_linking_libs([translated.library])
         return context.call_internal(builder, translated.fndesc, signature, arguments)
 
+    if kernel.primitive:
+        kernel.primitive.prepare()
     stand_in.__name__ = kernel.interpreted.__name__
     typer.pysig = inspect.signature(kernel.interpreted)  # type: ignore[attr-defined]
     extending.type_callable(stand_in)(lambda _: typer)

@@ -144,7 +144,7 @@ def _compiled_as(emit: Callable[..., Any]) -> Callable[[Callable[P, R]], Kernel[
         return context.get_dummy_value() if result is None else result
 
     return lambda function: Kernel(
-        function, primitive=Primitive(partial(_annotated_signature, function), lower)
+        function, primitive=Primitive(partial(_annotated_signature, function), lower, _lanes_type)
     )
 
 
