@@ -57,16 +57,18 @@ def compared(name, frame, truth):
     """A row of the table, the speed-up, and the true graph's BIC divided by ours."""
     ours, dag = fastest(partial(ss.learn_structure, frame), 2)
     theirs, greedy = fastest(partial(greedy_by_pyagrum, frame), 1)
-    true_score, *scores = (ss.score(graph, frame) for graph in (truth, dag, greedy))
-    gains = [f"{score - true_score:+,.1f}" for score in scores]
+    briefly, first = fastest(partial(ss.learn_structure, frame, iterations=0), 2)
+    true_score, *scores = (ss.score(graph, frame) for graph in (truth, dag, greedy, first))
+    *gains, first_gain = (f"{score - true_score:+,.1f}" for score in scores)
     edges = [errors(found, truth) for found in (dag, greedy)]
     row = name, ms(ours), ms(theirs), f"{theirs / ours:.1f}", *gains, *edges
+    row += f"{theirs / briefly:.1f}", first_gain
     return row, theirs / ours, true_score / scores[0]  # scores are negative
 
 
 SEARCH_HEADINGS = (
     "network | sepset, ms | pyAgrum, ms | times faster | sepset's BIC over the truth's | "
-    "pyAgrum's | sepset's wrong edges | pyAgrum's"
+    "pyAgrum's | sepset's wrong edges | pyAgrum's | with `iterations=0`: times faster | BIC"
 )
 
 

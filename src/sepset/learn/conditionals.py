@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.packed import Packed, starts_of
+from sepset.core.packed import Packed, grouped
 from sepset.learn.counts import Columns, read_only
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel
@@ -34,8 +34,7 @@ def blankets_of(tables: Packed) -> Blankets:
     homes = np.repeat(np.arange(len(tables.is_energy)), np.diff(tables.scope_starts))
     for place in np.flatnonzero(homes[:-1] == homes[1:])[::-1].tolist():
         strides[place] = strides[place + 1] * sizes[place + 1]
-    order = np.argsort(tables.scopes, kind="stable")
-    starts = starts_of(np.bincount(tables.scopes, minlength=len(tables.cardinalities)))
+    starts, order = grouped(tables.scopes, len(tables.cardinalities))
     return Blankets(starts, homes[order], strides[order], tables.cardinalities, tables.table_starts)
 
 

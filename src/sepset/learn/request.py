@@ -9,7 +9,7 @@ from sepset.core.encoding import column_names
 from sepset.core.parted import PartedData, as_parted_data, header_of
 from sepset.core.variable import Variable
 from sepset.engines.request import Request
-from sepset.errors import DataError, ModelError, SepsetError
+from sepset.errors import DataError, ModelError, SepsetError, require_whole
 from sepset.names import Names, listing, several
 
 
@@ -22,11 +22,8 @@ class Effort:
 
     def __post_init__(self) -> None:
         Request(iterations=self.iterations, time_limit=self.time_limit)
-        for name, least in (("restarts", 1), ("seed", 0)):
-            if not (isinstance(given := getattr(self, name), Integral) and int(given) >= least):
-                raise SepsetError(
-                    f"{name} must be a whole number of at least {least}, not {given!r}."
-                )
+        require_whole("restarts", self.restarts, 1)
+        require_whole("seed", self.seed, 0)
 
 
 def rows_for(

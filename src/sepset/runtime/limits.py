@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
-from sepset.errors import IntractableError, SepsetError
+from sepset.errors import IntractableError, SepsetError, require_whole
 
 _ASSUMED_MEMORY = 8 << 30  # where the system does not say
 
@@ -43,8 +43,8 @@ def settings(
     ...     student().marginals().exact
     True
     """
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise SepsetError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    if threads is not None:
+        require_whole("threads", threads, 1)
     if memory is not None and not (isinstance(memory, Real) and memory >= 1):
         raise SepsetError(f"memory must be a positive number of bytes, not {memory!r}.")
     outer = current_limits()

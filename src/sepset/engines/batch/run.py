@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.core.alignment import aligned_empty
 from sepset.core.packed import Packed
 from sepset.engines.batch.passes import Rows, Tables, run_rows
 from sepset.engines.batch.plan import FINDING, KIND, STEP, Plan
@@ -82,8 +83,8 @@ def answer(
     count, wants_counts = codes.shape[1], weights is not None
     lanes = lanes_for(plan, count, wants_counts=wants_counts)
     space = Space(
-        _aligned(plan.arena_cells, lanes),
-        _aligned(plan.arena_cells if wants_counts else 0, lanes),
+        aligned_empty((plan.arena_cells, lanes), float),
+        aligned_empty((plan.arena_cells if wants_counts else 0, lanes), float),
         np.zeros(len(numbers.packed.entries) + 1 if wants_counts else 0),
         np.empty((len(plan.nodes), 2)),
         np.empty((4, lanes)),
@@ -114,10 +115,3 @@ def answer(
     kinds = plan.nodes[:, KIND]
     shift = numbers.shifts[plan.nodes[(kinds != STEP) & (kinds != FINDING), RIGHT]].sum()
     return Answer(rows.roots.T, rows.log_totals + shift, space.counts[:-1])
-
-
-def _aligned(cells: int, lanes: int) -> Floats:
-    """Vectors that straddle cache lines are much slower to store."""
-    room = np.empty(cells * lanes + 8)
-    skip = -room.ctypes.data % 64 // 8
-    return room[skip : skip + cells * lanes].reshape(cells, lanes)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.packed import Packed
+from sepset.core.tables import MAX_PLAIN_ENERGY
 from sepset.engines.exact.contraction import SUM
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import inline_kernel, subroutine
@@ -22,7 +23,6 @@ LOW, HIGH, SHIFT = range(3)
 
 REACH = 1020.0
 _NEAR_ZERO = 200.0  # logs no larger than this keep thirteen decimals
-_WIDEST_ENERGY = 700.0  # exp(-700) is still a normal number
 
 
 class Source(NamedTuple):
@@ -48,7 +48,7 @@ def as_potentials(packed: Packed) -> tuple[Source, Flags]:
         least[np.isinf(least) | ~packed.is_energy] = 0.0
         is_energy = np.repeat(packed.is_energy, lengths)
         excess = np.where(is_energy, entries - np.repeat(least, lengths), 0.0)
-        beyond = np.isfinite(excess) & (excess > _WIDEST_ENERGY)
+        beyond = np.isfinite(excess) & (excess > MAX_PLAIN_ENERGY)
         too_wide = np.logical_or.reduceat(beyond, starts)
         entries = np.where(is_energy, np.exp(-np.where(beyond, 0.0, excess)), entries)
         scales[:, SHIFT] = -least

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.core.packed import UNOBSERVED, Evidence, Packed, starts_of
+from sepset.core.packed import UNOBSERVED, Evidence, Packed, grouped
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, inline_kernel, kernel, subroutine
 
@@ -46,10 +46,9 @@ def state_flags(packed: Packed, domains: Domains) -> Flags:
 def constraints_of(packed: Packed, has_zero: Flags) -> Constraints:
     owners = np.repeat(np.arange(len(has_zero)), np.diff(packed.scope_starts))
     variables, owners = packed.scopes[has_zero[owners]], owners[has_zero[owners]]
-    counts = np.bincount(variables, minlength=len(packed.cardinalities))
     largest = int(np.diff(packed.table_starts)[has_zero].max(initial=0))
-    order = np.argsort(variables, kind="stable")
-    return Constraints(starts_of(counts), owners[order], 2 * largest + 1)
+    starts, order = grouped(variables, len(packed.cardinalities))
+    return Constraints(starts, owners[order], 2 * largest + 1)
 
 
 def narrowed(

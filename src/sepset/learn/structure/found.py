@@ -30,14 +30,6 @@ class Learned(Structure):
 
     conflicts: tuple[Conflict, ...] = ()
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Structure) or not isinstance(other, type(self).__bases__[-1]):
-            return NotImplemented
-        return self._value == other._value
-
-    def __hash__(self) -> int:
-        return hash(self._value)
-
     def __reduce__(self) -> tuple[Any, ...]:
         told = {"converged": self.converged, "notes": self.notes, "conflicts": self.conflicts}
         return *super().__reduce__(), told
