@@ -3,11 +3,14 @@
 import gc
 import os
 
-from sepset.runtime.stopping import stop_at_signals
-
 
 def run() -> None:
-    stop_at_signals()
+    try:
+        from sepset.runtime.stopping import stop_at_signals
+
+        stop_at_signals()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     # Starting OpenBLAS's threads, which we have no work for, and collecting garbage while modules
     # load would together add a third to a small query.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import ctypes, sys, time, click, sepset.cli.info
 from sepset.__main__ import run
 from sepset.formats.files import writing
 from sepset.formats.tables.database import scratch_database
+from sepset.pictures import graphviz
 from sepset.runtime.progress import waiting
 
 def pause():
@@ -90,6 +92,18 @@ def test_the_spinner_is_erased_and_never_hides_the_cursor(sepset):
     os.close(terminal)
     assert shown.endswith(b"\r\x1b[2K$")
     assert b"\x1b[?25l" not in shown
+
+
+def test_graphviz_ends_with_the_command(sepset):
+    os.mkfifo("alive")
+    endless = "held = open('alive', 'w'); import time; time.sleep(60)"
+    process = started(
+        f"print(flush=True); graphviz._PROGRAM = {endless!r}; graphviz.render('', '')"
+    )
+    with Path("alive").open() as alive:
+        Path("alive").unlink()
+        assert ending(process, signal.SIGTERM) == 143
+        assert select.select([alive], [], [], 30)[0]  # its end of the pipe has closed
 
 
 def test_a_full_disk_keeps_the_earlier_file(sepset):

@@ -3,11 +3,11 @@
 import click
 import numpy as np
 
-from sepset.cli.image_files import check_target, demo_option, demo_targets, require_files
+from sepset.cli.image_files import demo_option, demo_targets, require_files
 from sepset.cli.options import limit_options
 from sepset.cli.output import print_text
 from sepset.examples.images import damaged_scene
-from sepset.formats.images import read_image, read_image_and_profile, write_image
+from sepset.formats.images import check_writable, read_image, read_image_and_profile, write_image
 from sepset.runtime.arrays import Flags
 from sepset.vision.denoising import denoise, estimate_noise
 from sepset.vision.masks import marked_in, missing_in
@@ -57,9 +57,9 @@ def command(
         for path, picture in zip((image_path, mask_path), damaged_scene(), strict=True):
             write_image(path, picture)
         print_text(f"Wrote {image_path} and {mask_path}.")
-    image_path, target = require_files(image_path, target)
+    image_path, target = require_files(image_path, target, mask_path)
     image, profile = read_image_and_profile(image_path)
-    check_target(target, image.shape, image.dtype, image_path, mask_path)
+    check_writable(target, image.shape, image.dtype)
     holes = _holes(mask_path, missing, image.shape) if mask_path is not None else None
     level = estimate_noise(image, mask=holes) if noise is None else noise
     write_image(target, denoise(image, noise=level, mask=holes), profile=profile)

@@ -1,28 +1,21 @@
 """What the image commands have in common: a source, a target that is checked early, a demo."""
 
 import click
-from numpy.typing import DTypeLike
 
 from sepset.cli.targets import require_writable
-from sepset.formats.images import check_writable
 
 demo_option = click.option(
     "--demo", is_flag=True, help="Work on a generated picture, and write before and after."
 )
 
 
-def check_target(
-    target: str, shape: tuple[int, ...], dtype: DTypeLike, *inputs: str | None
-) -> None:
-    """Refuse, before the long work, a target that is an input or cannot take the result."""
-    require_writable(target, *inputs)
-    check_writable(target, shape, dtype)
-
-
-def require_files(image_path: str | None, target: str | None) -> tuple[str, str]:
-    """IMAGE and TARGET, which only a demo may leave out."""
+def require_files(
+    image_path: str | None, target: str | None, *inputs: str | None
+) -> tuple[str, str]:
+    """IMAGE and TARGET, which only a demo may leave out. TARGET must not replace an input."""
     if image_path is None or target is None:
         raise click.UsageError("Name an IMAGE to read and a TARGET to write, or try --demo.")
+    require_writable(target, image_path, *inputs)
     return image_path, target
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from sepset.cli.image_files import check_target, demo_option, demo_targets, require_files
+from sepset.cli.image_files import demo_option, demo_targets, require_files
 from sepset.cli.options import limit_options
 from sepset.cli.output import print_text
-from sepset.cli.targets import require_writable
 from sepset.errors import DataError, FormatError
 from sepset.examples import scene
-from sepset.formats.images import read_image_and_profile, write_image
+from sepset.formats.images import check_writable, read_image_and_profile, write_image
 from sepset.formats.scribbles import read_strokes
 from sepset.vision.hints import OBJECT, Marks, sides_reached
 from sepset.vision.overlays import cut_out, overlay
@@ -108,14 +107,13 @@ def command(
         image_path, painted, target = demo_targets(names, image_path or scribbles)
         scribbles, form = None if box else painted, form or "overlay"
         _write_demo(image_path, scribbles)
-    image_path, target = require_files(image_path, target)
+    image_path, target = require_files(image_path, target, scribbles)
     if scribbles is None and (box is None or object_paint or background_paint):
         raise click.UsageError(
             "--object and --background choose among --scribbles, and there are none."
             if box
             else "Say what to segment, with --scribbles FILE or --box X0,Y0,X1,Y1."
         )
-    require_writable(target, image_path, scribbles)
     image, profile = read_image_and_profile(image_path)
     pixels, paints = pixels_of(image), (object_paint, background_paint)
     strokes = None if scribbles is None else read_strokes(scribbles, image, paints)
@@ -123,7 +121,7 @@ def command(
         form is not None,
         form or ("labels" if strokes and len(strokes.names) > 2 else "mask"),
     )
-    _check_form(form, target, pixels, image_path, scribbles)
+    _check_form(form, target, pixels)
     labels = segment(image, strokes.marks if strokes else None, box, alpha=alpha)
     if crop and not (labels == OBJECT).any():
         raise DataError(_NOTHING_FOUND)
@@ -145,14 +143,14 @@ def command(
         print_text("For the object itself, add --write cutout or --crop.")
 
 
-def _check_form(form: str, target: str, pixels: Pixels, *inputs: str | None) -> None:
+def _check_form(form: str, target: str, pixels: Pixels) -> None:
     if form == "cutout" and pixels.array.dtype.kind == "f":
         raise FormatError("No file holds floating-point pixels with transparency. Write a mask.")
     if form == "labels" and Path(target).suffix.lower() in (".jpg", ".jpeg"):
         raise FormatError(f"{target}: JPEG would garble the labels' numbers. Use .png.")
     channels = {"cutout": pixels.colour_count + 1, "overlay": 3}.get(form, 1)
     dtype = pixels.array.dtype if form == "cutout" else np.uint8
-    check_target(target, (*pixels.size, channels), dtype, *inputs)
+    check_writable(target, (*pixels.size, channels), dtype)
 
 
 def _print_shares(labels: Marks, names: list[str]) -> None:

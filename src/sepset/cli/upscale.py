@@ -2,11 +2,11 @@
 
 import click
 
-from sepset.cli.image_files import check_target, demo_option, demo_targets, require_files
+from sepset.cli.image_files import demo_option, demo_targets, require_files
 from sepset.cli.options import limit_options
 from sepset.cli.output import print_text
 from sepset.examples import scene
-from sepset.formats.images import read_image_and_profile, write_image
+from sepset.formats.images import check_writable, read_image_and_profile, write_image
 from sepset.vision.pixels import size_text
 from sepset.vision.upscaling import PRIORS, SCALES, SOURCES, upscale
 
@@ -48,6 +48,6 @@ def command(
     image_path, target = require_files(image_path, target)
     image, profile = read_image_and_profile(image_path)
     shape = (scale * image.shape[0], scale * image.shape[1], *image.shape[2:])
-    check_target(target, shape, image.dtype, image_path)
+    check_writable(target, shape, image.dtype)
     write_image(target, upscale(image, source, prior=prior, scale=scale), profile=profile)
     print_text(f"Wrote {target}, {size_text(shape)}.")

@@ -4,13 +4,15 @@ It runs in a process of its own. In ours it would ignore Ctrl-C, hold every othe
 its font library's warnings on our standard error.
 """
 
-import subprocess
 import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
 
 from sepset.errors import SepsetError
+from sepset.runtime.progress import waiting
+from sepset.runtime.stopping import if_stopped
 
 # The layout named here is only a default: the one that the DOT text names wins.
 _PROGRAM = """
@@ -34,18 +36,22 @@ def render(dot: str, format: str, *settings: str, seconds: float | None = None) 
         raise SepsetError("Pictures need pygraphviz 2: pip install pygraphviz")
     folder = str(Path(package.origin).parents[1])
     command = [sys.executable, "-I", "-S", "-c", _PROGRAM, folder, format, *settings]
-    try:
-        done = subprocess.run(command, input=dot.encode(), capture_output=True, timeout=seconds)
-    except subprocess.TimeoutExpired:
-        raise SepsetError(f"Graphviz took more than {seconds:g} seconds.") from None
-    if done.returncode or not done.stdout:
-        complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    with child, if_stopped(child.kill), waiting("Drawing"):
+        try:
+            picture, errors = child.communicate(dot.encode(), seconds)
+        except TimeoutExpired:
+            raise SepsetError(f"Graphviz took more than {seconds:g} seconds.") from None
+        finally:
+            child.kill()
+    if child.returncode or not picture:
+        complaint = errors.decode(errors="replace").strip().rpartition("\n")[2]
         advice = _LIBRARIES if "shared object" in complaint else ""
         raise SepsetError(
-            f"Graphviz could not draw the picture (exit status {done.returncode}). "
+            f"Graphviz could not draw the picture (exit status {child.returncode}). "
             f"{complaint}{advice}"
         )
-    return done.stdout
+    return picture
 
 
 @cache

@@ -8,17 +8,17 @@ It keeps a list of what it would have to undo, undoes that, and exits.
 A program that imports sepset keeps its own handling of signals, and the list goes unused.
 """
 
-import _thread  # `threading` would take longer to import, and until then Ctrl-C is a traceback
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 _SIGNALLED = 128  # a shell adds the signal's number to this
 
 _undoings: list[Callable[[], object]] = []
-_stopping = _thread.RLock()
+_stopping = threading.RLock()
 _statuses: dict[int, int] = {}
 
 
@@ -34,7 +34,7 @@ def stop_at_signals() -> None:
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer)
-        _thread.start_new_thread(_listen, (reader,))
+        threading.Thread(target=_listen, args=[reader], daemon=True).start()
 
 
 def end_normally_at_ctrl_c() -> None:
