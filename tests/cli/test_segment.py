@@ -184,7 +184,7 @@ def test_a_cropped_cutout_is_the_rectangle_around_the_object(sepset):
     ss.write_image("in.png", image)
     assert "runs into" not in sepset.text("segment in.png o.png --box 20,9,60,50 --crop")
     assert np.array_equal(ss.read_image("o.png"), np.full((15, 20, 4), (*RED, 255)))
-    assert "--crop is for" in sepset.error(
+    assert "are for --write cutout" in sepset.error(
         "segment in.png o.png --box 2,9,60,50 --crop --write mask"
     )
     assert "Nothing in the box" in sepset.error("segment in.png o.png --box 2,2,12,12 --crop")
@@ -192,6 +192,16 @@ def test_a_cropped_cutout_is_the_rectangle_around_the_object(sepset):
         ss.cut_out(image, np.full((60, 80), 255))
     with pytest.raises(ss.DataError, match=r"shape \(60, 80\), not \(80, 60\)"):
         ss.cut_out(image, np.ones((80, 60)))
+
+
+def test_a_feathered_edge_keeps_the_area_and_fades_over_two_pixels(sepset):
+    image = np.full((60, 80, 3), GREEN, np.uint16) * np.uint16(257)
+    image[20:35, 30:50] = RED
+    ss.write_image("in.png", image)
+    sepset.text("segment in.png o.png --box 20,9,60,50 --crop --feather")
+    alpha = ss.read_image("o.png")[..., 3] / 65535
+    assert alpha[8] == pytest.approx([0.25, 0.75, *[1] * 18, 0.75, 0.25], abs=1e-4)
+    assert alpha.sum() == pytest.approx(15 * 20, abs=0.01)
 
 
 def test_a_box_that_cuts_through_the_object_is_pointed_out(sepset):

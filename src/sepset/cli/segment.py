@@ -75,6 +75,9 @@ def _corners(text: str) -> tuple[int, ...]:
     "--crop", is_flag=True, help="Write a cutout of just the rectangle around the object."
 )
 @click.option(
+    "--feather", is_flag=True, help="Write a cutout with a soft edge, which enlarges without steps."
+)
+@click.option(
     "--alpha",
     type=float,
     default=ALPHA,
@@ -92,6 +95,7 @@ def command(
     background_paint: str | None,
     form: str | None,
     crop: bool,
+    feather: bool,
     alpha: float,
     demo: bool,
 ) -> None:
@@ -99,9 +103,9 @@ def command(
 
     TARGET ends in .png, .tif, .webp, .bmp or .jpg. Scribbled pixels keep their label.
     """
-    if crop and form not in (None, "cutout"):
-        raise click.UsageError("--crop is for --write cutout.")
-    form = "cutout" if crop else form
+    if (crop or feather) and form not in (None, "cutout"):
+        raise click.UsageError("--crop and --feather are for --write cutout.")
+    form = "cutout" if crop or feather else form
     if demo:
         names = ("segment-photo", "segment-strokes", "segment-result")
         image_path, painted, target = demo_targets(names, image_path or scribbles)
@@ -126,7 +130,7 @@ def command(
     if crop and not (labels == OBJECT).any():
         raise DataError(_NOTHING_FOUND)
     if form == "cutout":
-        write_image(target, cut_out(image, labels, crop=crop), profile=profile)
+        write_image(target, cut_out(image, labels, crop=crop, feather=feather), profile=profile)
     elif form == "overlay":
         write_image(target, overlay(pixels, labels), profile=profile)
     else:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.errors import DataError
+from sepset.runtime.arrays import Flags
 from sepset.vision.hints import BACKGROUND, OBJECT, Marks
 from sepset.vision.neighbours import boundaries, grown
 from sepset.vision.pixels import Image, ImageLike, Pixels, array_of, pixels_of, window_around
@@ -13,13 +14,17 @@ _TINTS = np.array(
     np.float32,
 )
 _SHADE = (10, 14, 40)
+_WHOLE_COVER = 16
 _PIXELS_A_STRIP = 1 << 20
 
 
-def cut_out(image: ImageLike, labels: ImageLike, *, crop: bool = False) -> Image:
+def cut_out(
+    image: ImageLike, labels: ImageLike, *, crop: bool = False, feather: bool = False
+) -> Image:
     """The pixels whose label is 1 or True, on a transparent ground and in the image's dtype.
 
-    Nothing of the background is left in it. `crop` keeps only the rectangle around the object.
+    `crop` keeps only the rectangle around the object. `feather` fades the edge over a pixel on each
+    side, so that it shows no steps when enlarged. Nothing else of the background is left.
 
     >>> cut_out(np.uint8([[9, 200, 210]]), [[2, 1, 1]], crop=True).tolist()
     [[[200, 255], [210, 255]]]
@@ -30,13 +35,27 @@ def cut_out(image: ImageLike, labels: ImageLike, *, crop: bool = False) -> Image
     is_object = marks == OBJECT
     if not is_object.any() and (crop or marks.max() == 255):  # the latter is a mask
         raise DataError("No pixel has the label 1, so there is no object to cut out.")
+    cover = _feathered(is_object) if feather else is_object.view(np.uint8)
     if crop:
-        window = window_around(is_object)
-        pixels, is_object = pixels._replace(array=pixels.array[window]), is_object[window]
+        window = window_around(cover > 0)
+        pixels, cover = pixels._replace(array=pixels.array[window]), cover[window]
     result = np.zeros((*pixels.size, pixels.colour_count + 1), pixels.array.dtype)
-    result[is_object, -1] = pixels.opaque
-    np.copyto(result[..., : pixels.array.shape[2]], pixels.array, where=is_object[..., None])
+    is_shown = cover > 0
+    result[is_shown, -1] = pixels.opaque
+    np.copyto(result[..., : pixels.array.shape[2]], pixels.array, where=is_shown[..., None])
+    if feather:
+        rim = is_shown & (cover < _WHOLE_COVER)
+        result[rim, -1] = result[rim, -1] * (cover[rim] / _WHOLE_COVER)
     return result
+
+
+def _feathered(is_object: Flags) -> NDArray[np.uint8]:
+    """The mean of each pixel's 3 x 3 block, under the weights 1 2 1 each way, in sixteenths."""
+    cover = np.pad(is_object.view(np.uint8), 1, "edge")
+    for _ in range(2):
+        cover = cover[1:] + cover[:-1]
+        cover = cover[:, 1:] + cover[:, :-1]
+    return cover
 
 
 def overlay(pixels: Pixels, labels: Marks) -> NDArray[np.uint8]:
