@@ -47,6 +47,11 @@ def doubt(text: str) -> str:
     return ""
 
 
+def are_numerals(texts: Iterable[str], numbers: Floats) -> bool:
+    """Whether only an unclear comma keeps any of the texts from being a number."""
+    return all(doubt(text) for text, unread in zip(texts, np.isnan(numbers), strict=True) if unread)
+
+
 def binned_variable(name: str, bins: Any, numbers: Floats, weights: Floats) -> Variable:
     """A variable with the cuts given, or with up to `bins` states of about equal weight."""
     if isinstance(bins, Integral) and not isinstance(bins, bool) and 2 <= int(bins) <= MAX_STATES:

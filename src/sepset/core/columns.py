@@ -48,9 +48,12 @@ class Table(NamedTuple):
     labels: Any = None  # a pandas frame's index
     lines: Any = None  # where each row starts in a file of text, or in a sheet
     types: Sequence[str] = ()  # in SQL, the columns' types in a Parquet file
+    knows_rows: bool = True  # not so for text that is read from the middle of its file
 
     def place(self, row: int) -> str:
         """A row for a message, counted from 1."""
+        if not self.knows_rows:
+            return f"{self.file}, line {self.lines[row]}"
         if self.file is not None:
             line = "" if self.lines is None else f" (line {self.lines[row]})"
             return f"{self.file}, row {self.first_row + row + 1}{line}"
@@ -80,7 +83,7 @@ class Table(NamedTuple):
 
 
 def table_of(table: object) -> Table:
-    """The columns of a Dataset, a dict of columns, or a pandas, polars or Arrow frame."""
+    """The columns of a Dataset, a dict of columns, a list of dicts, or a data frame."""
     if isinstance(table, Table):
         return table
     if isinstance(table, Dataset):
@@ -91,7 +94,12 @@ def table_of(table: object) -> Table:
         return Table(list(table.variables), len(table), held.__getitem__)
     if isinstance(table, Mapping):
         return _table_of_mapping(table)
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        keys = dict.fromkeys(key for row in table for key in row)
+        return _table_of_mapping({key: [row.get(key) for row in table] for key in keys})
     refuse_dask(table, _DASK_USES)
+    if _is_series(table):
+        raise DataError("A Series is no table. For one row of a frame, pass frame.iloc[[row]].")
     import narwhals
 
     frame: Any = table
@@ -109,7 +117,8 @@ def table_of(table: object) -> Table:
     if not isinstance(frame, narwhals.DataFrame):
         raise DataError(
             "A table is a Dataset, a data frame or a dict of columns, not "
-            f"{type(table).__name__}. For a file, use read_table with its path."
+            f"{type(table).__name__}. For a file, use read_table with its path; to predict for "
+            "its rows, read_table(path, model.variables, allow_absent=True)."
         )
     names = frame.columns
     return Table(names, len(frame), lambda at: column_of(frame[names[at]].to_native()))
@@ -130,6 +139,18 @@ def column_of(cells: Any) -> Column:
         return _of_objects(cells.tolist() if isinstance(cells, np.ndarray) else cells)
     except (TypeError, NotImplementedError):
         raise DataError("holds lists or other things that cannot be states") from None
+
+
+def in_order_of(index: Any, cells: Any, what: str) -> Any:
+    """A pandas Series is matched to the rows by label, as pandas would. All else is by position."""
+    if index is None or not _is_series(cells) or cells.index.equals(index):
+        return cells
+    if not (cells.index.is_unique and len(cells) == len(index) and index.isin(cells.index).all()):
+        raise DataError(
+            f"{what} cannot be matched to the rows, whose index is another. To match by "
+            "position, pass the Series' .to_numpy()."
+        )
+    return cells.reindex(index)
 
 
 def joined(parts: Sequence[Column]) -> Column:
@@ -156,7 +177,17 @@ def _table_of_mapping(table: Mapping[Any, Any]) -> Table:
                 f"The column {name} has {len(cells):,} rows, but {names[0]} has "
                 f"{len(columns[0]):,}."
             )
-    return Table(names, len(columns[0]) if columns else 0, lambda at: column_of(columns[at]))
+    index = next((cells.index for cells in columns if _is_series(cells)), None)
+    columns = [
+        in_order_of(index, *pair)
+        for pair in zip(columns, map("The column {}".format, names), strict=True)
+    ]
+    rows = len(columns[0]) if columns else 0
+    return Table(names, rows, lambda at: column_of(columns[at]), labels=index)
+
+
+def _is_series(cells: object) -> bool:
+    return "pandas" in sys.modules and isinstance(cells, sys.modules["pandas"].Series)
 
 
 def _of_objects(cells: Sequence[Any]) -> Column:

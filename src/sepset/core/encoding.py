@@ -1,15 +1,16 @@
 """From any table to a Dataset: which columns are meant, and the code of each cell."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sepset.core.bins import doubt, numbers_in
-from sepset.core.columns import Column, Table, table_of
+from sepset.core.columns import Column, Table, in_order_of, table_of
 from sepset.core.dataset import MISSING, Codes, Dataset, checked_counts, code_type, empty_codes
+from sepset.core.doubts import Doubt, summary
 from sepset.core.states import UNKNOWN, gap_key, inferred_variable, matched_codes, spelling
 from sepset.core.variable import Variable
 from sepset.errors import DataError
@@ -51,10 +52,23 @@ def as_dataset(
         left_out.add(names.index(counts))
         weights = counts_in(source, names.index(counts))
     elif counts is not None:
-        weights = checked_counts(counts, source.rows)
+        weights = checked_counts(in_order_of(source.labels, counts, "The counts"), source.rows)
     wanted, places = chosen_columns(variables, source, names, left_out, allow_absent=allow_absent)
     gaps, exempt = gap_words(missing), set(names.indices(categorical))
     default_bins, own_bins = bins_by_column(bins, names)
+
+    def inferred(name: str, at: int, gaps: frozenset[str] | None) -> tuple[Variable, Codes]:
+        column = source.column(at)
+        variable, lookup = inferred_variable(
+            name,
+            column,
+            weights,
+            missing=gaps,
+            bins=own_bins.get(at),
+            default_bins=default_bins,
+            is_categorical=at in exempt,
+        )
+        return variable, _mapped(column, variable, lookup)
 
     def encode(variable: Variable | str, at: int | None) -> tuple[Variable, Codes | int]:
         if at is None:
@@ -68,18 +82,13 @@ def as_dataset(
         ):
             variable = held[at] if held[at].name == variable else _renamed(held[at], variable)
         with blaming(source, at):
-            column = source.column(at)
             if isinstance(variable, str):
-                variable, lookup = inferred_variable(
-                    variable,
-                    column,
-                    weights,
-                    missing=gaps,
-                    bins=own_bins.get(at),
-                    default_bins=default_bins,
-                    is_categorical=at in exempt,
-                )
-                return variable, _mapped(column, variable, lookup)
+                try:
+                    return inferred(variable, at, gaps)
+                except Doubt as doubt:
+                    rest = list(zip(wanted, places, strict=True))[places.index(at) :]
+                    raise DataError(f"{doubt}.{summary(_doubts(inferred, rest, gaps))}") from None
+            column = source.column(at)
         if isinstance(cuts := own_bins.get(at), Iterable) and tuple(cuts) != variable.cuts:
             raise DataError(
                 f"{variable} already has the states {listing(variable.states)}, so it cannot take "
@@ -99,6 +108,28 @@ def as_dataset(
                 weights,
             )
     return _assembled(source.rows, map(encode, wanted, places), len(wanted), weights)
+
+
+def _doubts(
+    inferred: Callable[[str, int, frozenset[str] | None], object],
+    columns: Iterable[tuple[Variable | str, int | None]],
+    gaps: frozenset[str] | None,
+) -> list[tuple[str, Doubt]]:
+    """Of each column; and where it is about words, also that which is left if they are gaps."""
+    found = []
+    for name, at in columns:
+        own = gaps
+        while isinstance(name, str) and at is not None:
+            with suppress(DataError):
+                try:
+                    inferred(name, at, own)
+                except Doubt as doubt:
+                    found.append((name, doubt))
+                    if doubt.words:
+                        own = gap_words([*(own or ()), *doubt.words])
+                        continue
+            break
+    return found
 
 
 def evidence_in(
@@ -141,7 +172,18 @@ def column_names(table: Table) -> Names:
     names = tuple(name.strip() for name in table.names)
     if (name := first_repeat(filter(None, names))) is not None:
         raise DataError(f"{table.file or 'The table'} has the column {name} twice.")
-    return Names(names, table.file or "The table", "column", DataError)
+    return _ColumnNames(names, table.file or "The table", "column", DataError)
+
+
+class _ColumnNames(Names):
+    """Where several columns may be given, so may "Id,Date", unless that names one."""
+
+    def indices(self, given: OneOrMore) -> list[int]:
+        names: list[object] = []
+        for name in several(given):
+            is_list = isinstance(name, str) and "," in name and self.find(name) is None
+            names += str(name).split(",") if is_list else [name]
+        return super().indices(names)
 
 
 def gap_words(missing: OneOrMore) -> frozenset[str] | None:
@@ -214,6 +256,8 @@ def _matched(
         return codes, (row, f"{table.place(row)}: {text!r} in {variable} is unclear{why}.")
     numbers = ", and it also takes numbers" if variable.cuts is not None else ""
     fault = f"{variable} has no state {text!r}. Its states are {listing(variable.states)}{numbers}."
+    if variable.cuts is not None and column.is_declared and text.startswith("("):
+        fault += " The table was cut elsewhere: read it with the model's variables, not with bins."
     return codes, (row, f"{table.place(row)}: {fault}")
 
 
@@ -259,5 +303,6 @@ def blaming(table: Table, at: int) -> Iterator[None]:
     except DataError as clause:
         if str(clause)[0].isupper():
             raise
+        end = "" if "\n" in str(clause) or str(clause).endswith(".") else "."
         subject = f"{table.file}: the column" if table.file else "The column"
-        raise DataError(f"{subject} {table.names[at].strip()} {clause}.") from None
+        raise DataError(f"{subject} {table.names[at].strip()} {clause}{end}") from None

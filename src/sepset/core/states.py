@@ -3,14 +3,15 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from sepset.core.bins import binned_variable, doubt, numbers_in
+from sepset.core.bins import are_numerals, binned_variable, doubt, numbers_in
 from sepset.core.columns import Column
 from sepset.core.dataset import MISSING
+from sepset.core.doubts import GAP_WORDS, Doubt, option, require_discrete, require_no_gap_words
 from sepset.core.variable import Variable
 from sepset.errors import DataError
 from sepset.names import first_repeat
@@ -19,13 +20,9 @@ from sepset.runtime.arrays import Floats, Ints
 UNKNOWN = -2
 """The code of a cell that is none of its variable's states."""
 
-_SHEET_ERRORS = ("#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!")
-_GAP_WORDS = frozenset({"na", "n/a", "nan", "?", *_SHEET_ERRORS})
 _MIDNIGHT = re.compile(r"(?<=\d)[ T]00:00:00(?:\.0+)?$")
 _ZERO_FRACTION = re.compile(r"([-+]?\d+)[.,]0+")
 _WHOLE = re.compile(r"[-+]?\d+(?=\.0+$)")
-_MOST_FRACTIONS, _MOST_INTEGERS = 20, 50
-_FEW_FRACTIONS, _FEW_VALUES = 9, 20  # so few may well all differ in a short table
 _MANY_VALUES = 1000  # are put in bins without being spelled
 
 
@@ -103,22 +100,17 @@ def inferred_variable(
     if not len(column.indices):
         raise DataError("has no rows to show its states")
     if not tallies:
-        raise DataError(f"is empty, so it has no states. Leave it out with {_option('ignore')}")
-    if missing is None and (words := [text for text in tallies if text.casefold() in _GAP_WORDS]):
-        raise DataError(
-            f"holds {words[0]!r}, which may be a state or a gap. If a gap, read the table with "
-            f"missing={words[0]!r} (--missing {words[0]!r}); if a state, with missing='' "
-            "(--missing '')"
-        )
+        raise Doubt(f"is empty, so it has no states. Leave it out with {option('ignore')}")
+    require_no_gap_words(tallies, missing)
     numbers, weights = numbers_in(list(tallies)), np.array(list(tallies.values()))
     is_numeric = not np.isnan(numbers).any()
     if bins is None and not is_categorical:
         # Numbers whose commas are unclear are refused below, rather than left as many states.
-        is_meant = is_numeric or (default_bins and _are_numerals(tallies, numbers))
+        is_meant = is_numeric or (default_bins and are_numerals(tallies, numbers))
         if is_meant and default_bins is not None and len(tallies) > default_bins:
             bins = default_bins
         else:
-            _require_discrete(list(tallies), numbers, max(weights.sum(), len(tallies)))
+            require_discrete(list(tallies), numbers, max(weights.sum(), len(tallies)))
     if bins is not None:
         if not is_numeric:
             text = list(tallies)[int(np.isnan(numbers).argmax())]
@@ -151,11 +143,7 @@ def _code(value: Any, text: str, variable: Variable, missing: Collection[str] | 
     for given in spellings:
         if (code := names.find(given)) is not None:
             return code
-    return MISSING if text.strip().casefold() in _GAP_WORDS else UNKNOWN
-
-
-def _are_numerals(texts: Iterable[str], numbers: Floats) -> bool:
-    return all(doubt(text) for text, unread in zip(texts, np.isnan(numbers), strict=True) if unread)
+    return MISSING if text.strip().casefold() in GAP_WORDS else UNKNOWN
 
 
 def _is_gap(text: str, missing: Collection[str] | None) -> bool:
@@ -195,27 +183,3 @@ def _commonest_spellings(tallies: dict[str, float]) -> dict[str, str]:
     if len(groups) == 1 and not are_words:  # such as the genotypes AA, Aa and aa
         return {text: text for text in tallies}
     return {text: group[0] for group in groups.values() for text in group}
-
-
-def _require_discrete(texts: Sequence[str], numbers: Floats, cases: float) -> None:
-    count, words = len(texts), np.flatnonzero(np.isnan(numbers))
-    is_fractional = bool((numbers != np.floor(numbers))[~np.isnan(numbers)].any())
-    is_numeric = len(words) <= count // 10 or _are_numerals(texts, numbers)
-    seldom_repeats = count > cases / 2 and count > (
-        _FEW_FRACTIONS if is_fractional else _FEW_VALUES
-    )
-    is_crowded = count > (_MOST_FRACTIONS if is_fractional else _MOST_INTEGERS)
-    if not (seldom_repeats or (is_numeric and is_crowded)):
-        return
-    found = f"has {count:,} different values in {cases:,.0f} rows"
-    others = f"leave it out with {_option('ignore')}, or keep it with {_option('categorical')}"
-    if not is_numeric:
-        raise DataError(f"{found}, so it looks like an identifier: {others}")
-    kind = "continuous" if is_fractional or count < cases else "continuous, or like an identifier"
-    stray = f" (once {texts[words[0]]!r} is named as missing)" if len(words) else ""
-    stray = "" if _are_numerals(texts, numbers) else stray
-    raise DataError(f"{found}, so it looks {kind}: cut it with {_option('bins')}{stray}, {others}")
-
-
-def _option(name: str) -> str:
-    return f"{name}= (--{name})"

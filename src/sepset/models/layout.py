@@ -25,7 +25,8 @@ def empty_tables(
     sizes = [math.prod(cardinalities[v] for v in scope) for scope in scopes]
     if sizes:
         widest = tuple(variables[v] for v in scopes[sizes.index(max(sizes))])
-        require_cells(max(sizes), f"The factor over {scope_text(widest)}")
+        family = f"The table of {widest[-1]} given {len(widest) - 1:,} parents" if widest else ""
+        require_cells(max(sizes), family if directed else f"The factor over {scope_text(widest)}")
         require_cells(_COPIES * sum(sizes), "This model")
         if sum(sizes) >= _MOST_CELLS:
             raise IntractableError(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.core.columns import Column, Table
+from sepset.core.doubts import GAP_WORDS
 from sepset.errors import DataError
 
 Record = tuple[int, list[str]]
@@ -15,6 +16,7 @@ Record = tuple[int, list[str]]
 
 SAMPLED_ROWS = 200
 
+_FEW_ROWS = 4
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -24,6 +26,17 @@ class Layout(NamedTuple):
     sheet: str | int | None = None
     delimiter: str | None = None
     header: int | None = None  # the line, from 1
+    encoding: str | None = None
+
+    def first_encoding(self) -> str:
+        """The one that was stated; or ASCII, which holds until the text shows another."""
+        try:
+            "a".encode(self.encoding or "ascii")
+        except (LookupError, TypeError):
+            raise DataError(
+                f"There is no encoding {self.encoding!r}. Try utf-8 or windows-1252."
+            ) from None
+        return self.encoding or "ascii"
 
 
 def has_content(cells: Sequence[str]) -> bool:
@@ -65,7 +78,10 @@ def find_header(sample: Sequence[Record], file: str, line: int | None) -> int:
             "all the columns. Name them, or give the header's line with header= (--header)."
         )
     below = [row for row in candidates if row > at]
-    if len(below) > 2 and below[0] > at + 1 and _looks_like_names(sample, below[0], below[1]):
+    if len(below) > 2 and (
+        (below[0] > at + 1 and _looks_like_names(sample, below[0], below[1]))
+        or (len(used) == 1 and _may_be_title([sample[row][1][used[0]] for row in [at, *below]]))
+    ):
         raise DataError(
             f"{file}: either line {sample[at][0]} or line {sample[below[0]][0]} may name the "
             "columns. Give the header's line with header= (--header)."
@@ -85,6 +101,14 @@ def _recurring(sample: Sequence[Record], at: int) -> int:
 def _looks_like_names(sample: Sequence[Record], at: int, after: int) -> bool:
     are_words = all(re.search(r"[^\W\d]", cell) for cell in sample[at][1])
     return are_words and not _recurring(sample, at) and _recurring(sample, after) > 0
+
+
+def _may_be_title(cells: Sequence[str]) -> bool:
+    """In a lone column: a phrase, then a word that is unlike the many cells below it."""
+    top, second, *rest = map(str.strip, cells)
+    words = Counter(cell.casefold() for cell in rest if re.search(r"[^\W\d]", cell))
+    is_name = bool(re.match(r"[^\W\d]", second)) and second.casefold() not in {*words, *GAP_WORDS}
+    return " " in top and is_name and len(rest) >= _FEW_ROWS and 1 not in words.values()
 
 
 def require_one_header(table: Table) -> None:
