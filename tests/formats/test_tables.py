@@ -238,6 +238,23 @@ def test_parquet_reads_as_the_frame_that_was_saved(tmp_path, monkeypatch):
         ss.read_table(tmp_path / "t.parquet")
 
 
+def test_parquet_values_may_first_turn_up_in_any_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_ROWS_A_BATCH", 160)
+    monkeypatch.setattr(parquet, "_SAMPLED_ROWS", 10)
+    frame = pd.DataFrame(
+        {
+            "word": ["a"] * 200 + ["it's", "\0", "A", None] * 50,
+            "gap": pd.array([1] * 399 + [None], "Int64"),
+            "late": pd.array([None] * 399 + [True], "boolean"),
+            "day": [datetime.date(2024, 1, 1 + at // 50) for at in range(400)],
+            "many": [0] * 180 + list(range(220)),
+        }
+    )
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=150)
+    read = (ss.read_table(t, categorical="many") for t in (tmp_path / "t.parquet", frame))
+    assert next(read) == next(read)
+
+
 @pytest.mark.parametrize("name", ["t[1].parquet", "t?.parquet", "t*.parquet", "it's.parquet"])
 def test_a_path_is_never_a_pattern(tmp_path, name):
     folder = tmp_path / "Town=Bern"

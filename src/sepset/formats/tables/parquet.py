@@ -16,8 +16,10 @@ from sepset.formats.tables.database import pattern_for, scratch_database
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-_CELLS_A_BATCH, _ROWS_A_BATCH = 1 << 23, 1 << 17
-_FEW_VALUES = 64
+_CODES_A_BATCH, _ROWS_A_BATCH = 1 << 25, 1 << 20
+_CODES_A_TEXT = 8
+_FEW_VALUES, _SAMPLED_ROWS = 64, 1 << 14
+_COMPARED_AS_THEY_ARE = ("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DATE")
 _COLUMNS_A_QUERY = 40  # a query's time and memory grow as the square of its columns
 
 
@@ -63,14 +65,13 @@ def _tables(
     names = _names(connection, pattern)
     source += f" AS t({', '.join(f'c{at}' for at in range(len(types)))}, place)"
     span = span or range(connection.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0])
-    step = min(_ROWS_A_BATCH, max(2048, _CELLS_A_BATCH // len(types)))
-    for first in range(span.start, max(span.stop, 1), step):
-        end = min(first + step, span.stop)
-        rows = f"FROM {source} WHERE place >= {first} AND place < {end}"
-        columns: list[Column] = []
-        for at in range(0, len(types), _COLUMNS_A_QUERY):
-            columns += _columns(connection, rows, at, types[at : at + _COLUMNS_A_QUERY])
-        yield Table(names, end - first, columns.__getitem__, file, first, types=types)
+    reader, first = _Reader(connection, source, types), span.start
+    reader.learn(range(len(types)), range(first, min(span.stop, first + _SAMPLED_ROWS)))
+    while True:
+        rows, columns = reader.batch(range(first, span.stop))
+        yield Table(names, len(rows), columns.__getitem__, file, first, types=types)
+        if (first := rows.stop) >= span.stop:
+            return
 
 
 def _names(connection: "Connection", pattern: str) -> list[str]:
@@ -84,24 +85,66 @@ def _names(connection: "Connection", pattern: str) -> list[str]:
     return names
 
 
-def _columns(connection: "Connection", rows: str, first: int, types: Sequence[str]) -> list[Column]:
-    """A column of few values is fetched as positions among them, and any other as it is."""
-    texts = [f"c{first + at}::VARCHAR" for at in range(len(types))]
-    listed = ", ".join(f"list(DISTINCT {text})[:{_FEW_VALUES + 1}]" for text in texts)
-    values = [own or [] for own in connection.execute(f"SELECT {listed} {rows}").fetchall()[0]]
-    few = {f"v{at}": own for at, own in enumerate(values) if len(own) <= _FEW_VALUES}
-    wanted = [
-        f"(coalesce(list_position($v{at}::VARCHAR[], {text}), 0) - 1)::TINYINT AS v{at}"
-        if f"v{at}" in few
-        else f"{text} AS v{at}"
-        for at, text in enumerate(texts)
-    ]
-    fetched = connection.execute(f"SELECT {', '.join(wanted)} {rows}", few).fetchnumpy()
-    columns = [
-        Column(few[key], np.asarray(cells, np.int8)) if key in few else column_of(cells)
-        for key, cells in fetched.items()
-    ]
-    return [_respelled(column, kind) for column, kind in zip(columns, types, strict=True)]
+class _Reader:
+    """A column of few values is fetched as positions among them, and any other as it is.
+
+    Listing a column's values costs as much as fetching it, so they are taken from the first rows,
+    and listed again only for a batch in which another turns up.
+    """
+
+    def __init__(self, connection: "Connection", source: str, types: Sequence[str]) -> None:
+        self._connection, self._source, self._types = connection, source, types
+        self._few: dict[int, list[str | None]] = {}
+
+    def learn(self, places: Sequence[int], rows: range) -> None:
+        for some in _groups(places):
+            listed = [f"list(DISTINCT c{at}::VARCHAR)[:{_FEW_VALUES + 1}]" for at in some]
+            for at, found in zip(some, self._select(listed, rows).fetchall()[0], strict=True):
+                known = self._few.pop(at, [])
+                values = list(dict.fromkeys([*known, *(found or [])]))
+                if len(known) < len(values) <= _FEW_VALUES:
+                    self._few[at] = values
+
+    def batch(self, rest: range) -> tuple[range, list[Column]]:
+        """The first of these rows, and their columns."""
+        rows, columns = rest[: self._most_rows()], dict[int, Column]()
+        while wanting := [at for at in range(len(self._types)) if at not in columns]:
+            for some in _groups(wanting):
+                columns.update(self._fetched(some, rows))
+            self.learn([at for at in wanting if at not in columns], rows)
+            if len(rows) > self._most_rows():  # a column has turned out to have many values
+                return self.batch(rest)
+        return rows, [_respelled(columns[at], kind) for at, kind in enumerate(self._types)]
+
+    def _most_rows(self) -> int:
+        """Batches are long, since each query decodes a row group from its start."""
+        many = len(self._types) - len(self._few)
+        fitting = _CODES_A_BATCH // (len(self._few) + _CODES_A_TEXT * many)
+        return min(_ROWS_A_BATCH // (_CODES_A_TEXT if many else 1), max(2048, fitting))
+
+    def _fetched(self, places: Sequence[int], rows: range) -> Iterator[tuple[int, Column]]:
+        """Those that hold no value beyond the ones that are known."""
+        few = {f"v{at}": self._few[at] for at in places if at in self._few}
+        wanted = []
+        for at in places:
+            kind = self._types[at] if self._types[at] in _COMPARED_AS_THEY_ARE else "VARCHAR"
+            position = f"list_position($v{at}::VARCHAR[]::{kind}[], c{at}::{kind})::TINYINT"
+            wanted.append(f"{position if at in self._few else f'c{at}::VARCHAR'} AS v{at}")
+        fetched = self._select(wanted, rows, few).fetchnumpy()
+        for at, cells in zip(places, fetched.values(), strict=True):
+            if at not in self._few:
+                yield at, column_of(cells)
+            elif not np.ma.is_masked(cells):
+                yield at, Column(self._few[at], np.asarray(cells, np.int8) - np.int8(1))
+
+    def _select(self, wanted: list[str], rows: range, given: object = None) -> "Connection":
+        within = f"place >= {rows.start} AND place < {rows.stop}"
+        query = f"SELECT {', '.join(wanted)} FROM {self._source} WHERE {within}"
+        return self._connection.execute(query, given)
+
+
+def _groups(places: Sequence[int]) -> list[Sequence[int]]:
+    return [places[at : at + _COLUMNS_A_QUERY] for at in range(0, len(places), _COLUMNS_A_QUERY)]
 
 
 def _respelled(column: Column, kind: str) -> Column:
