@@ -14,6 +14,8 @@ from click.testing import CliRunner
 
 import sepset as ss
 from sepset.cli import main
+from sepset.formats.tables.header import Layout
+from sepset.formats.tables.pieces import pieces_of
 from sepset.learn.case_rows import MOST_GATHERED
 from sepset.runtime.cluster import Spread
 from sepset.runtime.kernels import forced_mode
@@ -377,6 +379,21 @@ def test_the_commands_read_a_folder_as_one_table(sepset, monkeypatch):
     sepset("predict student 'parts/*' Grade -o there.parquet")
     sepset("predict student all.csv Grade -o here.parquet", there=False)
     pd.testing.assert_frame_equal(pd.read_parquet("there.parquet"), pd.read_parquet("here.parquet"))
+
+
+def test_one_large_text_is_shared_among_the_workers(sepset, whole, monkeypatch):
+    monkeypatch.setattr("sepset.formats.tables.pieces._TEXT_A_PIECE", 1)
+    table = whole[:300].assign(note=("x" * 99 + "\n") * 100, **{"": None})
+    table.loc[250, ["SAT", ""]] = "odd", "a stray cell"
+    table.to_csv("big.csv", index=False)
+    assert len(list(pieces_of("big.csv", Layout())[0])) == 2
+    for line in (
+        "fit 'Intelligence -> SAT' big.csv --ignore note",
+        "predict student big.csv Grade --on-invalid blank",
+    ):
+        assert sepset(line) == sepset(line, there=False)
+    fault = sepset("fit student big.csv", status=2)
+    assert f"big.csv, line {2 + 250 * 101}: SAT has no state 'odd'" in fault
 
 
 def test_the_commands_sample_and_learn_as_one_machine_does(sepset):

@@ -27,7 +27,14 @@ def delimited_tables(
     stream: io.BufferedIOBase, file: str, layout: Layout, meant_blank: set[int] | None = None
 ) -> Iterator[Table]:
     """`meant_blank` gathers the lines that start with an empty text, as rows of gaps do in ours."""
-    lines = chain.from_iterable(_blocks_of_lines(stream, file, meant_blank))
+    lines, delimiter = lines_and_delimiter(stream, file, layout, meant_blank)
+    return tables_of(records_of(lines, delimiter, file), file, layout.header, unguarded)
+
+
+def lines_and_delimiter(
+    stream: io.BufferedIOBase, file: str, layout: Layout, meant_blank: set[int] | None = None
+) -> tuple[Iterator[str], str]:
+    lines = chain.from_iterable(blocks_of_lines(stream, file, meant_blank, layout.first_encoding()))
     first = list(islice(lines, SAMPLED_ROWS + (layout.header or 0)))
     delimiter = layout.delimiter
     if first and (stated := re.fullmatch(r'"?sep=(.)"?\s*', first[0])):  # as Excel reads it
@@ -37,8 +44,7 @@ def delimited_tables(
         delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(below, candidate))
     elif not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n':
         raise DataError(f"A delimiter is one character, such as ';', not {delimiter!r}.")
-    records = _records(chain(first, lines), delimiter, file)
-    return tables_of(records, file, layout.header, unguarded)
+    return chain(first, lines), delimiter
 
 
 def _fitness(lines: list[str], delimiter: str) -> tuple[bool, int, bool]:
@@ -47,7 +53,7 @@ def _fitness(lines: list[str], delimiter: str) -> tuple[bool, int, bool]:
         return False, -1, False
     sample: list[Record] = []
     with suppress(DataError):
-        sample.extend(_records(lines, delimiter, ""))
+        sample.extend(records_of(lines, delimiter, ""))
     width, rows = usual_width(sample)
     if width < 2:  # a ragged table is still split by its own delimiter
         top = next((cells for _, cells in sample if has_content(cells)), [])
@@ -62,21 +68,23 @@ def _is_one_column_of_decimals(lines: list[str]) -> bool:
     return "," not in top and bool(split) and all(map(_DECIMAL.fullmatch, split))
 
 
-def _records(lines: Iterable[str], delimiter: str, file: str) -> Iterator[Record]:
+def records_of(lines: Iterable[str], delimiter: str, file: str, done: int = 0) -> Iterator[Record]:
+    """`done` lines of the file came before these."""
     mark = re.escape(delimiter)
     quoted = re.compile(rf'((?<![^{mark}]) *"(?:[^"]|"")*+"?)(?: +(?={mark}|[\r\n]|$))?')
 
     def trimmed() -> Iterator[str]:
         """The reader passes over spaces before a quoted cell, but not after it."""
-        for at, text in enumerate(lines, 1):
+        for at, text in enumerate(lines, done + 1):
             is_spaced = at == line and '" ' in text and delimiter != " "
             yield quoted.sub(r"\1", text) if is_spaced else text
 
-    line, reader = 1, csv.reader(trimmed(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = done + 1
+    reader = csv.reader(trimmed(), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             yield line, cells
-            line = reader.line_num + 1
+            line = done + reader.line_num + 1
     except csv.Error as error:
         if "limit" in str(error):
             fault = (
@@ -89,19 +97,27 @@ def _records(lines: Iterable[str], delimiter: str, file: str) -> Iterator[Record
         raise DataError(f"{file}, line {line}: {fault}.") from None
 
 
-def _blocks_of_lines(
-    stream: io.BufferedIOBase, file: str, meant_blank: set[int] | None
+def next_block(stream: io.BufferedIOBase) -> bytes:
+    return stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES)
+
+
+def blocks_of_lines(
+    stream: io.BufferedIOBase,
+    file: str,
+    meant_blank: set[int] | None,
+    encoding: str = "ascii",
+    done: int = 0,
 ) -> Iterator[list[str]]:
     """The encoding is judged on the first block that is not ASCII."""
-    encoding, decoder, rest, done = "ascii", codecs.getincrementaldecoder("ascii")(), "", 0
+    decoder, rest = codecs.getincrementaldecoder(encoding)(), ""
     while True:
-        block = stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES)
+        block = next_block(stream)
         if encoding == "ascii" and (encoding := encoding_of(block, file)) != "ascii":
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
             text = rest + decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            line = done + 1 + (rest.encode() + block[: error.start]).count(b"\n")
+        except UnicodeError as error:
+            line = done + 1 + (rest.encode() + block[: getattr(error, "start", 0)]).count(b"\n")
             raise FormatError(
                 f"{file}, line {line}: the bytes are not {encoding} text. Save the file as UTF-8."
             ) from None

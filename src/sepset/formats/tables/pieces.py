@@ -1,7 +1,6 @@
-"""A table in many files, or in one large Parquet file, cut into pieces for workers to read.
+"""A table in many files, or in one large file, cut into pieces for workers to read.
 
-Each piece goes through the reader that a whole file does. Text is never cut, because only reading
-from its start shows where a quoted cell ends.
+Each piece goes through the reader that a whole file does.
 """
 
 import errno
@@ -13,22 +12,43 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from sepset.core.columns import Table
+import numpy as np
+
+from sepset.core.columns import Column, Table
+from sepset.core.dataset import MISSING
 from sepset.core.parted import PartedTable
 from sepset.errors import DataError, IntractableError
 from sepset.formats.tables.header import Layout
 from sepset.formats.tables.parquet import parquet_size
-from sepset.formats.tables.reading import PARQUET, meant_columns, table_batches, whole_table
+from sepset.formats.tables.reading import (
+    PARQUET,
+    WORKBOOKS,
+    Span,
+    meant_columns,
+    table_batches,
+    unzipped,
+    whole_table,
+)
+from sepset.formats.tables.stretches import Stretch, stretches_of
 from sepset.runtime.cluster import Spread
+from sepset.runtime.limits import current_limits
+from sepset.runtime.progress import waiting
 from sepset.runtime.tasks import Place
 
-_CELLS_A_PIECE = 1 << 24
+_CELLS_A_PIECE = _TEXT_A_PIECE = 1 << 24
 
 
 class Piece(NamedTuple):
     file: str
-    rows: range | None  # of a Parquet file; otherwise all
+    rows: Span
     layout: Layout
+
+    def place(self) -> Place:
+        if not (self.rows and self.rows.start):
+            return Place(self.file)
+        if isinstance(self.rows, Stretch):
+            return Place(self.file, f", in the rows from line {self.rows.lines_before + 1:,}")
+        return Place(self.file, f", in the rows from {self.rows.start + 1:,}")
 
     def batches(self, names: Sequence[str]) -> Iterator[Table]:
         """Its rows as they stand, with the columns in the order of `names`."""
@@ -36,10 +56,16 @@ class Piece(NamedTuple):
             yield _in_order(batch, names)
 
     def table(self, names: Sequence[str]) -> Table:
+        """Columns with no name are blank: nothing can use them, and a piece may not have them."""
         try:
-            return _in_order(whole_table(self.file, self.layout, self.rows), names)
+            own = whole_table(self.file, self.layout, self.rows)
         except IntractableError as refusal:
-            raise IntractableError(f"{refusal} Split the file, or save it as Parquet.") from None
+            raise IntractableError(f"{refusal} Save it as Parquet, or as CSV in UTF-8.") from None
+        own = own.selected([at for at, name in enumerate(own.names) if name.strip()])
+        own = _in_order(own, [name for name in names if name.strip()])
+        named, blank = iter(range(len(names))), Column((), np.full(own.rows, MISSING, np.int8))
+        columns = [own.column(next(named)) if name.strip() else blank for name in names]
+        return own._replace(names=names, column=columns.__getitem__)
 
 
 def files_in(source: str) -> list[str]:
@@ -69,13 +95,13 @@ def files_in(source: str) -> list[str]:
 
 def pieces_of(source: str, layout: Layout) -> tuple[Spread[Piece], Table]:
     """The pieces, and the first few rows."""
-    pieces = [Piece(file, rows, layout) for file in files_in(source) for rows in _spans(file)]
-    places = [
-        Place(file, f", in the rows from {rows.start + 1:,}" if rows and rows.start else "")
-        for file, rows, _ in pieces
-    ]
-    with closing(table_batches(pieces[0].file, layout)) as batches:
-        return Spread.of(pieces, places), next(batches)
+    files = files_in(source)
+    with closing(table_batches(files[0], layout)) as batches:
+        top = next(batches)
+    sizes = _CELLS_A_PIECE, _TEXT_A_PIECE
+    with waiting(f"Dividing {source}"):
+        pieces = Spread.of(files, list(map(Place, files))).total(_pieces, layout, *sizes)
+    return Spread.of(pieces, [piece.place() for piece in pieces]), top
 
 
 def parted_files(source: str, layout: Layout) -> PartedTable:
@@ -86,12 +112,18 @@ def parted_files(source: str, layout: Layout) -> PartedTable:
     return PartedTable(Table(names, 0, top.column, source), lambda _: tables)
 
 
-def _spans(file: str) -> list[range | None]:
-    with Path(file).open("rb") as stream:
-        if stream.read(len(PARQUET)) != PARQUET or not (size := parquet_size(Path(file))):
-            return [None]
-    rows, step = size[0], max(1, _CELLS_A_PIECE // size[1])
-    return [range(first, min(rows, first + step)) for first in range(0, rows, step)] or [None]
+def _pieces(file: str, layout: Layout, cells: int, text: int) -> list[Piece]:
+    spans: Sequence[Span] = []
+    memory = current_limits().memory
+    with unzipped(file) as (stream, _, plain):
+        if not stream.peek(8).startswith((PARQUET, *WORKBOOKS)):
+            # Each stretch of a zipped file is unzipped from the start, so those are few and long.
+            most = min(text, memory // 32) if plain else memory // 8
+            spans = stretches_of(stream, file, layout, most)
+        elif plain and (size := parquet_size(plain)):
+            rows, count = size[0], min(size[0], -(-size[0] * size[1] // cells))
+            spans = [range(rows * at // count, rows * (at + 1) // count) for at in range(count)]
+    return [Piece(file, span, layout) for span in spans or [None]]
 
 
 def _in_order(table: Table, names: Sequence[str]) -> Table:

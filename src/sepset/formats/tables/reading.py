@@ -5,11 +5,11 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,12 +27,16 @@ from sepset.formats.tables.header import (
 )
 from sepset.formats.tables.parquet import parquet_tables
 from sepset.formats.tables.sheets import sheet_tables
+from sepset.formats.tables.stretches import Stretch
 from sepset.names import OneOrMore
 from sepset.runtime.arrays import Flags
 from sepset.runtime.limits import require_bytes
 from sepset.runtime.progress import waiting
 
-_GZIP, PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+Span: TypeAlias = range | Stretch | None
+"""Some rows of a Parquet file, some of a text, or all of any file."""
+
+_GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PANDAS_INDEX = "__index_level_"
 _COPIES, _BYTES_A_VALUE = 3, 120
 
@@ -50,6 +54,7 @@ def read_table(
     sheet: str | int | None = None,
     delimiter: str | None = None,
     header: int | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read CSV, TSV, Parquet or a workbook, zipped with gzip or not; or encode a data frame.
 
@@ -58,10 +63,11 @@ def read_table(
     column. `counts` names a column of counts. `bins` is a number of states for numeric columns,
     or by column a number or the cuts. `ignore` leaves columns out, and `categorical` keeps
     those that look continuous or like identifiers. `sheet`, `delimiter` and the line of the
-    `header` are needed only where an error asks for them.
+    `header` are needed only where an error asks for them, and `encoding` where accents come out
+    wrong.
     """
     if isinstance(source, str | os.PathLike):
-        source = whole_table(source, Layout(sheet, delimiter, header))
+        source = whole_table(source, Layout(sheet, delimiter, header, encoding))
     return as_dataset(
         source,
         variables,
@@ -75,13 +81,29 @@ def read_table(
 
 
 def table_batches(
-    path: FilePath, layout: Layout, meant_blank: set[int] | None = None, span: range | None = None
+    path: FilePath, layout: Layout, meant_blank: set[int] | None = None, span: Span = None
 ) -> Generator[Table, None, None]:
-    """A file's rows in one batch or more. "-" is standard input. `span` is for Parquet."""
+    """A file's rows in one batch or more. "-" is standard input."""
     if layout.header is not None and not (
         isinstance(layout.header, Integral) and layout.header > 0
     ):
         raise DataError(f"header is the number of a line, from 1, not {layout.header!r}.")
+    with unzipped(path) as (stream, file, plain):
+        if isinstance(span, Stretch):
+            yield from span.tables(stream, file, meant_blank)
+        elif stream.peek(8).startswith(WORKBOOKS):
+            yield from sheet_tables(stream, file, layout)
+        elif layout.sheet is not None:
+            raise DataError(f"{file} is not a workbook, so it has no sheets.")
+        elif stream.peek(8).startswith(PARQUET):
+            yield from parquet_tables(stream, file, plain, span)
+        else:
+            yield from delimited_tables(stream, file, layout, meant_blank)
+
+
+@contextmanager
+def unzipped(path: FilePath) -> Iterator[tuple[Any, str, Path | None]]:
+    """The bytes, the name for a message, and where those bytes lie as they are, if anywhere."""
     is_piped = os.fspath(path) == "-"
     file = "standard input" if is_piped else os.fspath(path)
     with ExitStack() as cleanup:
@@ -91,19 +113,12 @@ def table_batches(
         try:
             if stream.peek(2).startswith(_GZIP):
                 stream, plain = cleanup.enter_context(gzip.GzipFile(fileobj=stream)), None
-            if stream.peek(8).startswith(_WORKBOOKS):
-                yield from sheet_tables(stream, file, layout)
-            elif layout.sheet is not None:
-                raise DataError(f"{file} is not a workbook, so it has no sheets.")
-            elif stream.peek(8).startswith(PARQUET):
-                yield from parquet_tables(stream, file, plain, span)
-            else:
-                yield from delimited_tables(stream, file, layout, meant_blank)
+            yield stream, file, plain
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"{file}: the gzip data is damaged or cut short ({error}).") from None
 
 
-def whole_table(path: FilePath, layout: Layout, span: range | None = None) -> Table:
+def whole_table(path: FilePath, layout: Layout, span: Span = None) -> Table:
     """All the rows that are not empty, in all the columns that have a name or a cell."""
     batches: list[Table] = []
     meant_blank: set[int] = set()
@@ -129,10 +144,12 @@ def whole_table(path: FilePath, layout: Layout, span: range | None = None) -> Ta
         if not kept.all():
             columns = [column._replace(indices=column.indices[kept]) for column in columns]
             lines, rows = lines[kept], int(kept.sum())
-    table = Table(names, rows, columns.__getitem__, first.file, first.first_row, lines=lines)
+    table = first._replace(
+        names=names, rows=rows, column=columns.__getitem__, lines=lines, types=()
+    )
     if lines is not None and layout.header is None:
         require_one_header(table)
-    if lines is not None:
+    if lines is not None and not (span and span.stop):
         require_no_total(table)
         require_no_footnote(table)
     return table

@@ -22,8 +22,14 @@ def tables_of(
     """One batch or more. Empty lines are passed over; any other row must fit the header."""
     sample = list(islice(records, SAMPLED_ROWS + (header or 0)))
     at = find_header(sample, file, header)
-    names = [cleaned(name) for name in sample[at][1]]
-    fitting, done = _fitting(chain(sample[at + 1 :], records), names, file), 0
+    yield from tables_below(sample[at][1], chain(sample[at + 1 :], records), file, cleaned)
+
+
+def tables_below(
+    header: Sequence[str], records: Iterator[Record], file: str, cleaned: Callable[[str], str]
+) -> Iterator[Table]:
+    names = [cleaned(name) for name in header]
+    fitting, done = _fitting(records, names, file), 0
     while True:
         table = _batch(fitting, names, cleaned)._replace(file=file, first_row=done)
         if done and not table.rows:
