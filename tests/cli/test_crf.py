@@ -72,7 +72,7 @@ def test_a_template_comes_from_a_file(sepset, trained):
         ("crf train x m.npz --template chunking", "a X\n", "(w, pos) and then the label"),
         ("crf train x m.npz", "A\tw=a\nB\tw=b\n", "Say --format crfsuite"),
         ("crf tag model.npz x", "dog\n", "has 1 column"),
-        ("crf tag train.txt model.npz", "", "not an .npz file"),
+        ("crf tag train.txt train.txt", "", "not an .npz file"),
         ("crf tag model.npz train.txt -o model.npz", "", "would be lost"),
         ("crf tag model.npz train.txt -o ./train.txt", "", "would be lost"),
         ("crf eval model.npz x", "dog NN X\n", "No token in x has one of the model's labels"),
@@ -88,3 +88,53 @@ def test_chunks_of_no_type_have_a_named_row(sepset):
     Path("bare.txt").write_text("a B\nb I\nc O\n")
     sepset.text("crf train bare.txt bare.npz")
     assert "\nuntyped " in sepset.text("crf eval bare.npz bare.txt")
+
+
+WORDS = "Acme N\nCorp. N\ndid V\nn't R\npay V\n. P\n\nIt N\nran V\n, P\nAcme N\n's G\nvan N\n. P\n"
+TREEBANK = """\
+# text = Vámonos al mar
+1-2 Vámonos _ _ _ _ _ _ _ _
+1 Vamos ir VERB _ _ 0 root _ _
+2 nos nosotros PRON _ _ 1 obj _ _
+2.1 va ir AUX _ _ _ _ 1:conj _
+3 # # SYM _ _ 1 punct _ SpaceAfter=No
+
+""".replace(" ", "\t").replace("#\ttext\t=\tVámonos\tal\tmar", "# text = Vámonos al mar")
+
+
+def test_plain_text_is_split_as_the_training_data_was(sepset):
+    Path("words.txt").write_text(WORDS)
+    assert "words, which reads w" in sepset.text("crf train words.txt m.npz --l2 0.01")
+    Path("new.txt").write_text("Acme Corp. didn't pay.\nIt ran, Acme's van.\n")
+    assert sepset.text("crf tag m.npz new.txt --format text") == WORDS + "\n"
+
+
+def test_plain_text_is_not_taken_for_columns(sepset, trained):
+    Path("one.txt").write_text("The dog ran\n")
+    Path("two.txt").write_text("The dog ran\nCats sleep all day and night\n")
+    for name in ("one.txt", "two.txt"):
+        assert "--format text" in sepset.error(f"crf tag model.npz {name}")
+    assert sepset.text("crf tag model.npz one.txt --format conll").startswith("The dog ran B-")
+    assert "--template words" in sepset.error("crf tag model.npz one.txt --format text")
+    assert "The model comes first" in sepset.error("crf tag one.txt model.npz")
+
+
+def test_conllu_is_tagged_in_place(sepset):
+    Path("a.conllu").write_text(TREEBANK, encoding="utf-8")
+    assert sepset.json("crf train a.conllu m.npz --l2 0.01")["tokens"] == 3
+    assert ss.load("m.npz").labels == ("PRON", "SYM", "VERB")
+    assert sepset.json("crf eval m.npz a.conllu")["accuracy"] == 1
+    blank = TREEBANK.replace("VERB", "_").replace("PRON", "_").replace("SYM", "X")
+    Path("b.txt").write_text(blank, encoding="utf-8")
+    assert sepset.text("crf tag m.npz b.txt --format conllu") == TREEBANK
+    assert "SpaceAfter=No|Probability=0." in sepset.text("crf tag m.npz a.conllu --marginals")
+    assert "--format conllu" in sepset.error("crf tag m.npz b.txt")
+    Path("c.conllu").write_text(TREEBANK.replace("obj\t", ""), encoding="utf-8")
+    assert sepset.error("crf eval m.npz c.conllu").startswith("c.conllu, line 4: in CoNLL-U")
+
+
+def test_a_model_with_no_template_says_what_it_needs(sepset):
+    ss.save(ss.ChainCRF.fit([[{"w": "a"}]], [["X"]]), "m.npz")
+    Path("new.txt").write_text("a\n")
+    for option in ("", "--format text"):
+        assert "has no template" in sepset.error(f"crf tag m.npz new.txt {option}")

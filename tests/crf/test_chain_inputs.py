@@ -138,3 +138,26 @@ def test_a_template_reads_neighbours_and_stops_at_the_ends():
 def test_a_mistake_in_a_template_is_named(text, message):
     with pytest.raises(ss.FormatError, match=message):
         Template(text)
+
+
+def test_a_template_may_be_a_path(tmp_path):
+    path = tmp_path / "rules.txt"
+    path.write_text("columns w\r\nw[0].lower\r\n", encoding="utf-8-sig")
+    for given in (path, str(path)):
+        tagger = ss.ChainCRF.fit([["A", "B"]], [["X", "Y"]], template=given)
+        assert set(tagger.state_weights) == {("w[0].lower=a", "X"), ("w[0].lower=b", "Y")}
+
+
+@pytest.mark.parametrize(
+    ("X", "template", "advice"),
+    [
+        ([["a"]], "absent.txt", "no file 'absent.txt'"),
+        ([["a"]], str.lower, "a function of your own"),
+        ([["a"]], "U00:%x[0,0]", "CRF..'s notation"),
+        ([["a"]], None, 'template="words"'),
+        (["a"], "words", r"text.split\(\)"),
+    ],
+)
+def test_a_first_attempt_is_told_what_to_do(X, template, advice):
+    with pytest.raises(ss.SepsetError, match=advice):
+        ss.ChainCRF.fit(X, [["X"]], template=template)

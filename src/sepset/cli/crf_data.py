@@ -1,16 +1,18 @@
-"""The sentences that the `crf` commands read: columns with a template, or CRFsuite's format."""
+"""The sentences that the `crf` commands read: columns, CoNLL-U, text or CRFsuite's format."""
 
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sepset.crf.bags import Examples
 from sepset.crf.chains.tagger import ChainCRF
-from sepset.crf.templates import BUILT_IN, Template
+from sepset.crf.templates import Template, template_named
 from sepset.errors import DataError, FormatError
 from sepset.formats import load
 from sepset.formats.conll import Columns, read_columns
+from sepset.formats.conllu import Sentence, read_conllu
 from sepset.formats.crfsuite import read_items
 from sepset.formats.files import read_text
+from sepset.formats.prose import read_prose
 from sepset.names import listing
 from sepset.runtime.parts import Parts, Whole
 
@@ -20,6 +22,14 @@ class Corpus(NamedTuple):
     labels: list[list[str | None]]
     template: Template | None = None
     separator: str = "\t"
+    treebank: Sequence[Sentence] = ()
+
+    def tagged(self, at: int, answers: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+        """The cells of a sentence's lines, given each token's label and any probability."""
+        if self.treebank:
+            return self.treebank[at].relabelled(answers)
+        pairs = zip(self.sentences[at], answers, strict=True)
+        return ([*(row if self.template else ()), *answer] for row, answer in pairs)
 
 
 def training_examples(
@@ -32,7 +42,7 @@ def training_examples(
     """On a cluster the first file settles the format, and there is a part for every thread."""
     if format_name == "crfsuite" and template_name is not None:
         raise FormatError("CRFsuite's format lists its attributes, so it takes no --template.")
-    template = None if template_name is None else _template(template_name)
+    template = None if template_name is None else template_named(template_name, read_text)
     if not on_cluster:
         corpus = _training_corpus(path, format_name, template)
         return Whole((corpus.sentences, marked_labels(corpus, unlabelled))), corpus.template
@@ -46,7 +56,9 @@ def training_examples(
     count = -(-cluster_threads() // len(files))
     shares = [(file, at, count) for file in files for at in range(count)]
     places = [Place(file, f", part {at + 1} of {count}" * (count > 1)) for file, at, _ in shares]
-    return Spread.of(shares, places).map(_share_of_file, template, unlabelled), template
+    return Spread.of(shares, places).map(
+        _share_of_file, format_name, template, unlabelled
+    ), template
 
 
 def _template_for(path: str, format_name: str | None, template: Template | None) -> Template | None:
@@ -56,10 +68,13 @@ def _template_for(path: str, format_name: str | None, template: Template | None)
 
 
 def _share_of_file(
-    share: tuple[str, int, int], template: Template | None, unlabelled: str | None
+    share: tuple[str, int, int],
+    format_name: str | None,
+    template: Template | None,
+    unlabelled: str | None,
 ) -> Examples:
     path, at, count = share
-    corpus = corpus_for(template, path, labelled=True)
+    corpus = corpus_for(template, path, format_name, labelled=True)
     own = slice(len(corpus.labels) * at // count, len(corpus.labels) * (at + 1) // count)
     return corpus.sentences[own], marked_labels(corpus, unlabelled)[own]
 
@@ -67,6 +82,8 @@ def _share_of_file(
 def _training_corpus(path: str, format_name: str | None, template: Template | None) -> Corpus:
     if format_name == "crfsuite":
         return Corpus(*read_items(_source(path)))
+    if _is_conllu(path, format_name):
+        return corpus_for(template or Template("words"), path, "conllu", labelled=True)
     columns = read_columns(_source(path))
     if format_name is None and _has_labels_first(columns):
         raise FormatError(
@@ -77,14 +94,48 @@ def _training_corpus(path: str, format_name: str | None, template: Template | No
     return _corpus(path, columns, template, labelled=True)
 
 
-def corpus_for(template: Template | None, path: str, *, labelled: bool) -> Corpus:
+def corpus_for(
+    template: Template | None, path: str, format_name: str | None, *, labelled: bool
+) -> Corpus:
     """Sentences of the kind that a model with this template, or with none, is trained on."""
     if template is None:
-        return Corpus(*read_items(_source(path)))
+        try:
+            if format_name not in (None, "crfsuite"):
+                raise FormatError(f"{path} cannot be read as {format_name}.")
+            return Corpus(*read_items(_source(path)))
+        except FormatError as fault:
+            raise FormatError(
+                f"{fault} The model has no template, so it needs each token's attributes: in "
+                "CRFsuite's format, or in Python from the function that made them for training."
+            ) from None
+    if format_name == "crfsuite":
+        raise FormatError("The model was trained on columns, not on CRFsuite's format.")
+    if _is_conllu(path, format_name):
+        _require_words_alone(template, "CoNLL-U")
+        treebank = read_conllu(_source(path))
+        words, labels = map(Sentence.words, treebank), map(Sentence.labels, treebank)
+        return Corpus(list(words), list(labels), template, treebank=treebank)
     return _corpus(path, read_columns(_source(path)), template, labelled=labelled)
 
 
-def opened_tagger(path: str) -> ChainCRF:
+def corpus_to_tag(tagger: ChainCRF, path: str, format_name: str | None) -> Corpus:
+    template = tagger.template
+    if format_name == "text" and template is not None:
+        _require_words_alone(template, "Plain text")
+        lines = read_prose(_source(path), template.words_in(tagger._weights.attributes))
+        return Corpus([[[word] for word in line] for line in lines], [], template, " ")
+    corpus = corpus_for(template, path, format_name, labelled=False)
+    if format_name is None and _is_prose(corpus, tagger.labels):
+        raise FormatError(
+            f"{path} may be plain text. Say --format text if each line is a sentence, or --format "
+            "conll if each is a token."
+        )
+    return corpus
+
+
+def opened_tagger(path: str, data: str) -> ChainCRF:
+    if data.lower().endswith(".npz") and not path.lower().endswith(".npz"):
+        raise FormatError(f"The model comes first: {data} {path}.")
     tagger = load(path, format="npz")
     if not isinstance(tagger, ChainCRF):
         raise FormatError(f"{path} holds a {type(tagger).__name__}, not a ChainCRF.")
@@ -116,15 +167,25 @@ def _has_labels_first(columns: Columns) -> bool:
     )
 
 
-def _template(name: str) -> Template:
-    if Path(name).exists() and not Path(name).is_dir():
-        return Template(read_text(name), name)
-    if name.lower() not in BUILT_IN:
-        raise FormatError(
-            f"There is no file {name!r}, and no built-in template of that name. "
-            f"The templates are {', '.join(BUILT_IN)}."
+def _is_conllu(path: str, format_name: str | None) -> bool:
+    is_named = path.lower().removesuffix(".gz").endswith(".conllu")
+    return is_named if format_name is None else format_name == "conllu"
+
+
+def _require_words_alone(template: Template, what: str) -> None:
+    if len(template.columns) > 1:
+        raise DataError(
+            f"{what} gives only words, but the template needs the columns "
+            f"{listing(template.columns)}. Train with --template words."
         )
-    return Template(name.lower())
+
+
+def _is_prose(corpus: Corpus, labels: Sequence[object]) -> bool:
+    """Lines of equally many words pass for one sentence, in columns that would be ignored."""
+    if corpus.template is None or len(corpus.sentences) > 1 or corpus.separator != " ":
+        return False
+    spare = {cell for row in corpus.sentences[0] for cell in row[len(corpus.template.columns) :]}
+    return spare.isdisjoint(map(str, labels)) and any(cell[-2:].islower() for cell in spare)
 
 
 def _source(path: str) -> str:

@@ -10,10 +10,12 @@ Rules are parted by spaces or lines. An attribute is its rule, "=", and the valu
 rule that reaches outside the sentence gives nothing.
 """
 
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +104,11 @@ class Template:
                     )
             yield self.attributes(rows)
 
+    def words_in(self, attributes: Iterable[str]) -> set[str]:
+        """The cells of the first column that these attributes show whole, in lower case."""
+        rules = (f"{self.columns[0]}[0]=", f"{self.columns[0]}[0].lower=")
+        return {name.partition("=")[2].lower() for name in attributes if name.startswith(rules)}
+
     def __eq__(self, other: object) -> bool:
         return self._rules == other._rules if isinstance(other, Template) else NotImplemented
 
@@ -113,6 +120,11 @@ class Template:
 
     def _read(self, words: list[str]) -> None:
         if words and not self.columns:
+            if "%x[" in "".join(words):
+                raise FormatError(
+                    "this is CRF++'s notation. Name the columns, as in 'columns w pos', and then "
+                    "write %x[-1,0]/%x[0,1] as w[-1]|pos[0]."
+                )
             if words[0] != "columns" or len(words) == 1:
                 raise FormatError("first name the columns before the label, as in 'columns w pos'.")
             if repeated := first_repeat(words[1:]):
@@ -133,6 +145,34 @@ class Template:
         for function in functions:
             _function(function)
         return _Term((self.columns.index(term[1]), functions), int(term[2]))
+
+
+def template_of(given: object) -> Template:
+    """From a Template, its text, the path of a file of it, or the name of a built-in one."""
+    if isinstance(given, Template):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise FormatError(
+            f"A template is a name, a path or text, not {type(given).__name__}. To use a function "
+            "of your own, call it on each token, and pass what it returns as X."
+        )
+    name = os.fspath(given)
+    is_text = not name.strip() or "\n" in name or "%x[" in name or name.startswith("columns ")
+    if isinstance(given, str) and (is_text or name in BUILT_IN):
+        return Template(name)
+    return template_named(name, lambda path: Path(path).read_text("utf-8-sig", "replace"))
+
+
+def template_named(name: str, read: Callable[[str], str]) -> Template:
+    """That in the file of this name, or failing that the built-in one."""
+    if Path(name).exists() and not Path(name).is_dir():
+        return Template(read(name), name)
+    if name.lower() not in BUILT_IN:
+        raise FormatError(
+            f"There is no file {name!r}, and no built-in template of that name. "
+            f"The templates are {', '.join(BUILT_IN)}."
+        )
+    return Template(name.lower())
 
 
 def _function(name: str) -> Callable[[str], str]:

@@ -8,6 +8,7 @@ from sepset.errors import FormatError
 from sepset.formats.files import FilePath, read_text
 
 _DOCUMENT_START = "-DOCSTART-"
+_USUAL_WIDTH = 4
 # Not Unicode's spaces: a no-break or ideographic space may be a token, or part of one.
 _SPACES, _TABS = re.compile(r"[ \t]+"), re.compile(r" *\t *")
 
@@ -40,7 +41,12 @@ def read_columns(path: FilePath) -> Columns:
         if not faults:
             return Columns(sentences, width, "\t" if "\t" in first else " ")
     number, count = faults[0]
-    advice = " If this is CRFsuite's data format, say --format crfsuite." * has_tabs
+    if has_tabs:
+        advice = " If this is CRFsuite's data format, say --format crfsuite."
+    elif first.startswith("# "):
+        advice = " If this is CoNLL-U, say --format conllu."
+    else:
+        advice = " To tag plain text, say --format text." * (max(count, width) > _USUAL_WIDTH)
     raise FormatError(
         f"{path}, line {number}: {count} column{'s' * (count > 1)}, but line {start} has "
         f"{width}.{advice}"

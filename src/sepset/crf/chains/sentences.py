@@ -137,6 +137,11 @@ def _plain(tokens: list[Any]) -> tuple[Iterable[int], list[str], Floats] | None:
 
 def _tokens_of(sentence: Any, what: str, template: Template | None) -> list[Any]:
     """A template takes a frame's columns by name if it finds them all, and otherwise in order."""
+    if isinstance(sentence, str | Mapping):
+        raise DataError(
+            f"{what} must be a list, not {type(sentence).__name__}. X is a list of sentences, each "
+            "a list of tokens, so pass one sentence as [tokens], or a text as [text.split()]."
+        )
     if not (hasattr(sentence, "columns") and hasattr(sentence, "__array__")):
         return listed(sentence, what)
     names, cells = list(map(str, sentence.columns)), np.asarray(sentence, object)
@@ -187,6 +192,8 @@ def _attributes(token: Any, prefix: str) -> Iterator[tuple[str, Any]]:
         raise DataError(
             f"a token must be a list or dict of attributes, not {type(token).__name__}. "
             "X is a list of sentences, each a list of tokens, so pass one sentence as [sentence]"
+            + '. For tokens that are plain words, train with template="words"'
+            * isinstance(token, str)
         )
 
 

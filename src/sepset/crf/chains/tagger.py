@@ -1,6 +1,7 @@
 """The linear-chain CRF that users see."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -26,7 +27,7 @@ from sepset.crf.chains.weights import (
     lanes_width,
     state_table,
 )
-from sepset.crf.templates import Template
+from sepset.crf.templates import Template, template_of
 from sepset.errors import DataError, SepsetError
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work
@@ -96,18 +97,17 @@ class ChainCRF:
         tolerance: float = 1e-5,
         iterations: int = 1000,
         time_limit: float | None = None,
-        template: Template | str | None = None,
+        template: Template | str | os.PathLike[str] | None = None,
     ) -> "ChainCRF":
         """Minimise the sum of -ln p(y | x), plus l2 * sum of w ** 2, plus l1 * sum of |w|.
 
         Only pairs seen in training get weights, unless `all_states` or `all_transitions`. It has
         converged once ten iterations gain less than `tolerance` of the objective. With a
-        `template`, each token is a row of columns, here and in every question. X may be a Dask
-        Bag of pairs (sentence, labels), with no y.
+        `template` (a built-in name, a path or its text), each token is a row of columns, here and
+        in every question. X may be a Dask Bag of pairs (sentence, labels), with no y.
         """
         settings = Settings(l2, l1, all_states, all_transitions, tolerance, iterations, time_limit)
-        if template is not None and not isinstance(template, Template):
-            template = Template(str(template))
+        template = None if template is None else template_of(template)
         weights, training, _ = trained(examples_in(X, y), settings.checked(), template)
         return cls.adopt(weights, training, template)
 
