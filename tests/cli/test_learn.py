@@ -58,3 +58,17 @@ def test_advice_names_each_option_once(sepset, garden):
     )
     Path("blank.csv").write_text("A,B\nx,\n")
     assert sepset.error("learn blank.csv").endswith("Leave it out with --ignore.")
+
+
+def test_the_report_names_what_the_edges_do_not_show(sepset):
+    rows = [f"{at},{at % 2},{at % 2 if at > 1 else '?'},NA" for at in range(60)]
+    Path("t.csv").write_text("\n".join(["Id,A,B,C", *rows, "60,0,0,x"]))
+    report = sepset.text("learn t.csv --bins 3 --missing NA,?")
+    assert "Joined to nothing: Id, C.\n  Cut into bins: Id.\n" in report
+    assert "62 missing cells" in report
+
+
+def test_arguments_that_would_clash_are_refused(sepset, garden):
+    assert "picture would replace" in sepset.error(f"learn {garden} g.dot --picture ./g.dot")
+    for line in ("learn m.json garden.csv", "fit garden.csv m.json", "predict garden.csv m.json A"):
+        assert sepset.error(line).startswith("garden.csv names a table, but")

@@ -96,3 +96,15 @@ def test_mistakes_are_named(sepset):
     assert "no variable 'IQ'" in sepset.error("predict student in.csv IQ")
     assert sepset.error("predict student no.csv SAT") == "no.csv: No such file or directory."
     assert "not .xlsx" in sepset.error("predict student in.csv SAT -o out.xlsx")
+
+
+def test_the_score_counts_the_rows_that_hold_a_truth(sepset):
+    Path("t.csv").write_text("Grade,Intelligence\nC,low\nC,LOW\nC,high\nA,high\nA,\nF,low\nA,mid\n")
+    result = sepset.result("predict student t.csv Intelligence --score --on-invalid blank")
+    assert result.stderr.endswith("3 of 5 rows: 60.0%. Always answering low would give 40.0%.\n")
+    assert "no column 'SAT'" in sepset.error("predict student t.csv SAT --score --on-invalid blank")
+
+
+def test_a_workbook_is_not_replaced_by_one_of_its_sheets(sepset):
+    Path("t.xlsx").write_bytes(b"PK")
+    assert "would be lost" in sepset.error("predict student t.xlsx SAT -o t.xlsx --to csv")

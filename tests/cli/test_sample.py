@@ -46,3 +46,8 @@ def test_a_mistake_leaves_the_old_file(sepset, dense_field):
     assert Path("old.csv").read_text() == "kept"
     few = sepset.result(f"sample {dense_field} -n 5 --method approximate")
     assert (len(table(few.stdout)), few.stderr) == (5, "(approximate, by gibbs; not converged)\n")
+
+
+def test_a_time_limit_ends_an_endless_warm_up(sepset):
+    line = f"sample student -n 7 --method gibbs --iterations {10**12} --time-limit 0.01"
+    assert len(table(sepset.result(line).stdout)) == 7

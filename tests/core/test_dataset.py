@@ -217,3 +217,42 @@ def test_other_cuts_for_a_declared_variable_are_refused():
     assert as_dataset({"x": [1, 3]}, data.variables, bins={"x": [2]}) == data
     with pytest.raises(ss.DataError, match="cannot take other bins"):
         as_dataset({"x": [1, 3]}, data.variables, bins={"x": [5]})
+
+
+def test_a_series_is_matched_to_the_rows_by_its_index():
+    frame = pd.DataFrame({"a": ["x", "y", "z"], "n": [1, 2, 3]})
+    assert as_dataset(frame[["a"]][::-1], counts=frame["n"]).counts.tolist() == [3, 2, 1]
+    assert as_dataset({"a": frame["a"], "n": frame["n"][::-1]}) == as_dataset(frame)
+    with pytest.raises(ss.DataError, match="The counts cannot be matched to the rows"):
+        as_dataset(frame[1:], counts=frame["n"][:2])
+    with pytest.raises(ss.DataError, match="A Series is no table"):
+        as_dataset(frame.iloc[0])
+
+
+def test_rows_may_be_dicts():
+    rows = [{"a": "x"}, {"b": 1, "a": "y"}]
+    assert as_dataset(rows) == as_dataset({"a": ["x", "y"], "b": [None, 1]})
+
+
+def test_one_error_lists_every_doubtful_column():
+    table = {
+        "Ill": ["yes", "no", "?"] * 60,
+        "Id": list(range(180)),
+        "Day": [f"{1 + at % 20}.{1 + at % 3}.2024" for at in range(180)],
+        "Dose": ["NA", *(f"{at},5" for at in range(179))],
+    }
+    with pytest.raises(ss.DataError) as refusal:
+        as_dataset(table)
+    first, _, *rest = str(refusal.value).split("\n")
+    assert first.startswith("The column Ill holds '?'")
+    assert [line.rpartition(": ")[2] for line in rest] == ["'?', 'NA'", "Dose", "Id, Day"]
+    settled = {"missing": ["?", "NA"], "bins": {"Dose": 3}}
+    assert list(as_dataset(table, ignore="Id, Day", **settled).variables) == ["Ill", "Dose"]
+    with pytest.raises(ss.DataError, match=r"60 different values .* dates: .*\(--categorical\)\.$"):
+        as_dataset(table, ignore="Id", **settled)
+
+
+def test_a_table_cut_elsewhere_is_told_how_to_be_read():
+    model = ss.fit(ss.DAG("x -> y"), {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, bins=2)
+    with pytest.raises(ss.DataError, match="read it with the model's variables"):
+        model.predict(as_dataset({"x": [1, 5, 7, 9]}, bins=2), "y")

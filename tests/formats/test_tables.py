@@ -41,6 +41,8 @@ def workbook(sheets, extra=""):
     """The least that an xlsx file holds."""
 
     def cell(value):
+        if value == "#DIV/0!":
+            return f'<c t="e"><v>{value}</v></c>'
         if isinstance(value, str):
             return f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>'
         return f"<c><v>{value}</v></c>"
@@ -330,3 +332,28 @@ def test_a_note_under_the_table_is_no_case(read):
 def test_a_sheets_rounding_makes_no_second_state(read):
     data = read(workbook({"Data": [["x"], [0.3], [0.1 + 0.2], [1 - 2**-53], [1.0]]}))
     assert data.variables["x"].states == ("0.3", "1")
+
+
+def test_a_workbooks_errors_are_asked_about_as_those_in_its_csv_are(read):
+    book = workbook({"Data": [["x", "y"], [1, "a"], ["#DIV/0!", "?"]]})
+    for content in (book, "x,y\n1,a\n#DIV/0!,?\n"):
+        for missing in (None, "?"):
+            with pytest.raises(ss.DataError, match="'#DIV/0!', which may be a state or a gap"):
+                read(content, missing=missing)
+        assert read(content, missing=["?", "#DIV/0!"]).codes.tolist() == [[0, 0], [-1, -1]]
+        assert read(content, missing=["?", ""]).variables["x"].states == ("1", "#DIV/0!")
+
+
+def test_a_title_directly_above_a_lone_column_is_not_its_name(read):
+    cases = "yes\nno\nyes\nno\nno\n"
+    with pytest.raises(ss.DataError, match="either line 1 or line 2 may name the columns"):
+        read("Spring survey\nSmoker\n" + cases)
+    assert read("Spring survey\nSmoker\n" + cases, header=2) == read("Smoker\n" + cases)
+    assert len(read("Has smoked\n" + cases)) == 5
+
+
+def test_a_stated_encoding_settles_what_the_bytes_cannot(read):
+    for encoding, name in (("windows-1252", "Nº"), ("windows-1250", "Nş")):
+        assert list(read(b"N\xba,x\n1,a\n", encoding=encoding).variables) == [name, "x"]
+    with pytest.raises(ss.DataError, match="There is no encoding 'ansi!'"):
+        read(CLEAN, encoding="ansi!")

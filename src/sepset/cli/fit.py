@@ -8,7 +8,7 @@ import click
 from sepset.cli.options import limit_options, model_argument, opened
 from sepset.cli.output import print_json, print_text, report_record
 from sepset.cli.scheduler import scheduler_option
-from sepset.cli.table_options import TableOptions, table_options
+from sepset.cli.table_options import TableOptions, require_no_table, table_options
 from sepset.cli.targets import require_writable
 from sepset.formats import format_of, save
 from sepset.graph import CPDAG, DAG, FactorGraph, UndirectedGraph
@@ -33,7 +33,12 @@ _MOST_WITH_BARS = 60  # states in all
 @click.option("--bdeu", type=_STRENGTH, metavar="SIZE", help="A BDeu prior. By default, of size 1.")
 @click.option("--l2", type=_STRENGTH, metavar="X", help=f"For a field; by default {DEFAULT_L2}.")
 @click.option("--l1", type=_STRENGTH, metavar="X", help="For a field: drop weak interactions.")
-@click.option("--method", type=click.Choice(METHODS), default="exact", help="For a field.")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    default="exact",
+    help="For a field. By default exact; pseudo and sampling are for one that is too wide.",
+)
 @click.option("--pairwise", is_flag=True, help="A factor for each edge, not for each clique.")
 @click.option(
     "--hidden",
@@ -41,8 +46,20 @@ _MOST_WITH_BARS = 60  # states in all
     metavar="NAME[=N]",
     help="A variable with no column, and its number of states. Repeatable.",
 )
-@click.option("--restarts", type=_COUNT, default=10, metavar="N", help="For hidden variables.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N")
+@click.option(
+    "--restarts",
+    type=_COUNT,
+    default=10,
+    metavar="N",
+    help="Random starts for hidden variables, of which the best is kept. By default 10.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="For the random starts of hidden variables, and for sampling. By default 0.",
+)
 @click.option("--iterations", type=_COUNT, metavar="N", help="The most iterations.")
 @click.option("--time-limit", type=_STRENGTH, metavar="SECONDS", help="Stop iterating after this.")
 @table_options
@@ -69,6 +86,8 @@ def command(
     MODEL is a graph or a model, or a graph written out, such as 'Rain -> Wet' or 'A -- B -- C'.
     Arrows give a Bayesian network and plain edges a Markov field. The result is saved as TARGET.
     """
+    require_no_table(model_name, "MODEL", format_name)
+    require_no_table(target, "TARGET")
     if prior is not None and bdeu is not None:
         raise click.UsageError("Give --prior or --bdeu, not both.")
     if target is not None and format_of(target) in ("dagitty", "dot"):  # fail before a long fit

@@ -1,6 +1,9 @@
 """`sepset learn`: from a table to a graph, a fitted model and a picture."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from os.path import realpath
 from typing import Any
 
 import click
@@ -8,8 +11,9 @@ import click
 from sepset.cli.options import json_option, limit_options
 from sepset.cli.output import edges_text, paragraph, print_json, print_text, report_record
 from sepset.cli.scheduler import scheduler_option
-from sepset.cli.table_options import TableOptions, table_options
+from sepset.cli.table_options import TableOptions, require_no_table, table_options
 from sepset.cli.targets import require_writable
+from sepset.core.variable import Variable
 from sepset.errors import IntractableError
 from sepset.formats import format_of, save
 from sepset.graph import CPDAG, DAG, FactorGraph, UndirectedGraph
@@ -20,6 +24,7 @@ from sepset.learn.structure.preparation import split_missing
 from sepset.learn.structure.scores import SCORES
 from sepset.models.bayesian_network import BayesianNetwork
 from sepset.models.markov_network import MarkovNetwork
+from sepset.names import listing
 from sepset.pictures import draw
 from sepset.pictures.picture import picture_format
 
@@ -31,28 +36,63 @@ _MOST_CONFLICTS = 10  # in text; JSON has them all
 @click.argument("table")
 @click.argument("target", required=False)
 @click.option("--picture", metavar="FILE", help="Also draw the graph, as .svg, .png, .pdf or .dot.")
-@click.option("--method", type=click.Choice(list(OPTIONS)), default="search", show_default=True)
+@click.option(
+    "--method",
+    type=click.Choice(list(OPTIONS)),
+    default="search",
+    help="By default search: the Bayesian network with the best score. tree gives each variable "
+    "at most one parent, and is quickest. pc tests for independence, and leaves an edge plain "
+    "where the data give no direction. markov finds an undirected network.",
+)
 @click.option("--score", type=click.Choice(SCORES), help="For search. By default, bic.")
 @click.option(
     "--ess", type=_POSITIVE, metavar="SIZE", help="BDeu's imaginary cases. By default, 1."
 )
 @click.option(
-    "--require", "required", multiple=True, metavar="ARCS", help="Such as 'A -> B'. Repeatable."
+    "--require",
+    "required",
+    multiple=True,
+    metavar="ARCS",
+    help="Arcs that the search must keep, such as 'A -> B'. Repeatable.",
 )
 @click.option(
     "--forbid",
     "forbidden",
     multiple=True,
     metavar="ARCS",
-    help="Likewise; 'A -- B' forbids both ways. Repeatable.",
+    help="Arcs that it may not add; 'A -- B' forbids both ways. Repeatable.",
 )
-@click.option("--max-parents", type=_COUNT, metavar="N", help="For search.")
-@click.option("--iterations", type=_COUNT, metavar="N", help="Further attempts. By default, 6.")
-@click.option("--root", metavar="COLUMN", help="For tree. By default, the first by name.")
+@click.option(
+    "--max-parents",
+    type=_COUNT,
+    metavar="N",
+    help="For search: the most arcs into a variable. By default, only the score limits them.",
+)
+@click.option(
+    "--iterations",
+    type=_COUNT,
+    metavar="N",
+    help="For search: further attempts at a better score. By default, 6.",
+)
+@click.option(
+    "--root",
+    metavar="COLUMN",
+    help="For tree: where the arcs start. By default, the first by name.",
+)
 @click.option("--test", type=click.Choice(list(TESTS)), help="For pc. By default, g.")
-@click.option("--alpha", type=float, metavar="LEVEL", help="For pc. By default, 0.05.")
+@click.option(
+    "--alpha",
+    type=float,
+    metavar="LEVEL",
+    help="For pc: a lower level gives fewer edges. By default, 0.05.",
+)
 @click.option("--max-given", type=_COUNT, metavar="N", help="For pc: the largest given set.")
-@click.option("--l1", type=_POSITIVE, metavar="X", help="For markov, in standard errors.")
+@click.option(
+    "--l1",
+    type=_POSITIVE,
+    metavar="X",
+    help="For markov: the penalty, in standard errors. More gives fewer edges.",
+)
 @click.option("--time-limit", type=_POSITIVE, metavar="SECONDS", help="For finding the graph.")
 @table_options
 @json_option
@@ -69,13 +109,17 @@ def command(
 ) -> None:
     """Find a graph for a table, and fit a model on it.
 
-    The model is saved as TARGET; a .dot or .dagitty file gets only the graph, and then nothing is
+    TABLE is CSV, TSV, Parquet or a workbook. The model is saved as TARGET, such as model.json;
+    a .dot or .dagitty file gets only the graph, and then nothing is
     fitted. Every row is used. For finding the graph, --missing state makes a gap one more state,
     and --missing drop leaves out the rows that have one.
     """
+    require_no_table(target, "TARGET")
     graph_only = target is not None and format_of(target) in ("dagitty", "dot")
     require_writable(target, table)
     require_writable(picture, table)
+    if picture is not None and target is not None and realpath(picture) == realpath(target):
+        raise click.UsageError(f"The picture would replace {target}. Choose another name.")
     if picture is not None:  # fail before a long search
         picture_format(picture)
     if on_cluster:
@@ -87,7 +131,8 @@ def command(
     arcs = graph.directed if isinstance(graph, CPDAG) else graph.edges * isinstance(graph, DAG)
     edges = graph.undirected if isinstance(graph, CPDAG) else graph.edges * (not arcs)
     if not as_json:
-        lines = [edges_text(arcs, "->"), edges_text(edges, "--"), *graph.notes]
+        lines = [edges_text(arcs, "->"), edges_text(edges, "--")]
+        lines += [*_remarks(data.variables, arcs + edges, table_options), *graph.notes]
         lines += map(str, graph.conflicts[:_MOST_CONFLICTS])
         count = len(arcs + edges)
         title = f"A graph of {count:,} edge{'s' * (count != 1)}"
@@ -104,6 +149,21 @@ def command(
         print_text(repr(model.fit_report))
     if picture is not None:
         draw(graph, picture)
+
+
+def _remarks(
+    variables: Mapping[str, Variable] | Sequence[Variable],
+    edges: Iterable[tuple[str, str]],
+    options: TableOptions,
+) -> Iterator[str]:
+    """What the edges do not show: the columns that lack any, and those cut without being named."""
+    listed = list(variables.values() if isinstance(variables, Mapping) else variables)
+    joined = set(chain.from_iterable(edges))
+    if alone := [variable.name for variable in listed if variable.name not in joined]:
+        yield f"Joined to nothing: {listing(alone)}."
+    cut = [variable.name for variable in listed if variable.cuts is not None]
+    if cut and None in (options.bins or ()):
+        yield f"Cut into bins: {listing(cut)}."
 
 
 def _fitted(graph: DAG | CPDAG | UndirectedGraph, data: object) -> BayesianNetwork | MarkovNetwork:

@@ -1,18 +1,23 @@
 """`sepset predict`: a variable's posterior in each row of a table."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
+import numpy as np
 
 from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.cli.scheduler import scheduler_option
-from sepset.cli.table_options import TableOptions, file_options
+from sepset.cli.table_options import WORKBOOK_SUFFIXES, TableOptions, file_options, require_no_table
 from sepset.cli.targets import require_writable
 from sepset.core.columns import Table
+from sepset.core.dataset import MISSING
+from sepset.core.encoding import column_names, gap_words
 from sepset.core.frames import Cells, Labels, free_name
+from sepset.core.states import matched_codes
 from sepset.core.variable import Variable
 from sepset.formats.tables.reading import table_batches
 from sepset.formats.tables.writing import (
@@ -42,6 +47,7 @@ class _Question(NamedTuple):
     on_invalid: str
     missing: tuple[str, ...] | None
     output_kind: str
+    score: bool
 
 
 class _Answer(NamedTuple):
@@ -53,12 +59,13 @@ class _Answer(NamedTuple):
     blanks: int
     first_blanks: list[int]
     unused: str
+    outcomes: Counter[tuple[int, bool]]  # by the true state, and whether it was predicted
 
 
 @click.command("predict")
 @model_argument
 @click.argument("path", metavar="TABLE")
-@click.argument("target", metavar="TARGET")
+@click.argument("target", metavar="VARIABLE")
 @click.option(
     "-o",
     "--output",
@@ -78,6 +85,9 @@ class _Answer(NamedTuple):
     default="error",
     help="Whether a row that is impossible, or has an unknown state, is an error or left blank.",
 )
+@click.option(
+    "--score", is_flag=True, help="Also say how often the table's own VARIABLE was predicted."
+)
 @file_options
 @limit_options
 @scheduler_option
@@ -89,31 +99,38 @@ def command(
     output: str,
     output_kind: str | None,
     on_invalid: str,
+    score: bool,
     table_options: TableOptions,
     on_cluster: bool,
 ) -> None:
-    """Add the posterior of TARGET to each row of TABLE.
+    """Add the most probable state of VARIABLE, and its posterior, to each row of TABLE.
 
     TABLE is CSV, TSV, Parquet or a workbook, or - for standard input. Its columns are kept.
     """
+    require_no_table(model_name, "MODEL", format_name)
     output_kind = output_format(output, output_kind)
-    require_writable(output, model_name)
+    # The output keeps a table's cells, and so may replace it. But a workbook holds more.
+    require_writable(output, model_name, path if path.lower().endswith(WORKBOOK_SUFFIXES) else None)
     model = opened_model(model_name, format_name)
     question = _Question(
-        model, model.variables[target], on_invalid, table_options.missing, output_kind
+        model, model.variables[target], on_invalid, table_options.missing, output_kind, score
     )
     blank_rows: list[str] = []
     blanks, unused = 0, ""
+    outcomes: Counter[tuple[int, bool]] = Counter()
 
     def noted(answers: Iterable[_Answer]) -> Iterator[Spelled]:
         nonlocal blanks, unused
-        done = 0
+        done, file, above = 0, None, 0
         with waiting("Predicting") as watch:
             for answer in answers:
                 blanks, unused, done = blanks + answer.blanks, answer.unused, done + answer.rows
                 of_file = f" of {answer.file}" * (on_cluster and not Path(path).is_file())
                 listed = answer.first_blanks[: _MOST_LISTED - len(blank_rows)]
-                blank_rows.extend(f"{row}{of_file}" for row in listed)
+                file, above = answer.file, above if answer.file == file else 0
+                blank_rows.extend(f"{above + row + 1}{of_file}" for row in listed)
+                above += answer.rows
+                outcomes.update(answer.outcomes)
                 yield answer.text
                 watch.report(f"{done:,} rows")
 
@@ -131,19 +148,47 @@ def command(
     if blanks:
         more = f" and {blanks - len(blank_rows):,} more" * (blanks > len(blank_rows))
         click.echo(f"Left blank: row{'s' * (blanks > 1)} {', '.join(blank_rows)}{more}.", err=True)
+    if score:
+        click.echo(_accuracy(outcomes, question.variable), err=True)
 
 
 def _answers(batches: Iterable[Table], question: _Question) -> Iterator[_Answer]:
-    model, variable, on_invalid, missing, kind = question
+    model, variable, on_invalid, missing, kind, score = question
     for whole in batches:
         for table in whole.parts(1 + _ANSWERS_A_BATCH // variable.cardinality):
             found = model.predict(table, variable, on_invalid=on_invalid, missing=missing)
-            listed = [table.first_row + row + 1 for row in found.invalid[:_MOST_LISTED]]
+            listed = found.invalid[:_MOST_LISTED]
             # Only beside variables that have no column can these be misspellings.
             has_absent = len(table.names) - len(found.unused) < len(model.variables) - 1
             unused = listing(list(filter(None, found.unused))) if has_absent else ""
             text = spelled(_with_prediction(table, found), kind)
-            yield _Answer(text, table.file, table.rows, len(found.invalid), listed, unused)
+            outcomes = _outcomes(table, found, missing) if score else Counter()
+            yield _Answer(
+                text, table.file, table.rows, len(found.invalid), listed, unused, outcomes
+            )
+
+
+def _outcomes(
+    table: Table, found: Prediction, missing: tuple[str, ...] | None
+) -> Counter[tuple[int, bool]]:
+    """Of the rows that were answered and hold a truth. One that is no state is never predicted."""
+    column = table.column(column_names(table).index(found.variable.name))
+    truth = column.mapped(
+        np.append(matched_codes(column, found.variable, gap_words(missing)), MISSING)
+    )
+    kept = (truth != MISSING) & (found.codes != MISSING)
+    return Counter(zip(truth[kept].tolist(), (truth == found.codes)[kept].tolist(), strict=True))
+
+
+def _accuracy(outcomes: Counter[tuple[int, bool]], variable: Variable) -> str:
+    if not (rows := outcomes.total()):
+        return f"No row that was answered holds {variable}, so there is no score."
+    right = sum(outcomes[code, True] for code in range(variable.cardinality))
+    cases = [outcomes[code, True] + outcomes[code, False] for code in range(variable.cardinality)]
+    return (
+        f"Right in {right:,} of {rows:,} rows: {right / rows:.1%}. Always answering "
+        f"{variable.states[cases.index(max(cases))]} would give {max(cases) / rows:.1%}."
+    )
 
 
 def _answers_for_piece(piece: "Piece", names: Sequence[str], question: _Question) -> list[_Answer]:
@@ -151,7 +196,7 @@ def _answers_for_piece(piece: "Piece", names: Sequence[str], question: _Question
     for answer in _answers(piece.batches(names), question):
         answers.append(answer._replace(text=answer.text.finished()))
         size += sum(map(len, answers[-1].text.lines))
-        require_bytes(size, f"{piece.file}: one worker reads all of a text file, and this one")
+        require_bytes(size, f"{piece.file}: holding the answers for rows that cannot be divided")
     return answers
 
 

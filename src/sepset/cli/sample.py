@@ -54,6 +54,10 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="By default 0.")
 @click.option("--iterations", type=_POSITIVE, metavar="N", help="A chain's sweeps of warm-up.")
 @click.option("--spacing", type=_POSITIVE, metavar="N", help="A chain's sweeps between samples.")
+@click.option(
+    "--time-limit", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS",
+    help="After this, a chain ends its warm-up and spacing. All the rows are still drawn.",
+)  # fmt: skip
 @limit_options
 @scheduler_option
 def command(
@@ -67,13 +71,15 @@ def command(
     seed: int,
     iterations: int | None,
     spacing: int | None,
+    time_limit: float | None,
     on_cluster: bool,
 ) -> None:
     """Draw random cases, given any evidence. They are written as they come."""
     output_kind = output_format(output, output_kind)  # fail before a long read
     require_writable(output, model_name, findings.evidence_file)
     model, given = findings.applied_to(opened_model(model_name, format_name))
-    variables, order = model.variables.values(), Order(rows, method, seed, iterations, spacing)
+    variables = model.variables.values()
+    order = Order(rows, method, seed, iterations, spacing, time_limit)
     cells = min(_CELLS_A_BATCH, current_limits().memory // _BYTES_A_CELL)
     length = 1 + cells // max(1, len(variables))
     if on_cluster:

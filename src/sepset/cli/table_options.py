@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from sepset.core.parted import PartedData, PartedTable
     from sepset.formats.tables.header import Layout
 
-_LAYOUT = ("sheet", "delimiter", "header")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_LAYOUT = ("sheet", "delimiter", "header", "encoding")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class TableOptions:
     sheet: str | None = None
     delimiter: str | None = None
     header: int | None = None
+    encoding: str | None = None
     counts: str | None = None
     bins: dict[str | None, Any] | None = None
     ignore: tuple[str, ...] | None = None
@@ -59,7 +63,27 @@ class TableOptions:
     def layout(self) -> "Layout":
         from sepset.formats.tables.header import Layout
 
-        return Layout(self.sheet, self.delimiter, self.header)
+        return Layout(self.sheet, self.delimiter, self.header, self.encoding)
+
+
+def require_no_table(name: str | None, role: str, format_name: str | None = None) -> None:
+    """A table's name in the place of a model's: the arguments are in the wrong order."""
+    if name and not format_name and name.lower().removesuffix(".gz").endswith(_TABLE_SUFFIXES):
+        raise click.UsageError(f"{name} names a table, but {role} is a model, such as model.json.")
+
+
+def _words(context: object, parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    """
+    >>> _words(None, None, ("NA,?", "no, thanks", "-999,0"))
+    ('NA', '?', 'no, thanks', '-999,0')
+    """
+    from sepset.core.doubts import GAP_WORDS
+
+    words: list[str] = []
+    for text in given:
+        parts = [part.strip() for part in text.split(",")]
+        words += parts if GAP_WORDS.intersection(map(str.casefold, parts)) else [text]
+    return tuple(words)
 
 
 def _without(table: "Table", ignored: tuple[str, ...] | None) -> "Table":
@@ -90,6 +114,7 @@ _FILE_OPTIONS = [
     click.option(
         "--missing",
         multiple=True,
+        callback=_words,
         metavar="WORD",
         help="A word that means a gap, such as NA. Repeatable. '' says that only blanks do.",
     ),
@@ -106,6 +131,9 @@ _FILE_OPTIONS = [
         metavar="LINE",
         help="The line that names the columns, where that is misjudged.",
     ),
+    click.option(
+        "--encoding", metavar="NAME", help="Such as windows-1252, where accents come out wrong."
+    ),
 ]
 _COLUMN_OPTIONS = [
     click.option("--counts", metavar="COLUMN", help="The column of how many cases each row is."),
@@ -118,7 +146,10 @@ _COLUMN_OPTIONS = [
         "Repeatable.",
     ),
     click.option(
-        "--ignore", multiple=True, metavar="COLUMN", help="A column to leave out. Repeatable."
+        "--ignore",
+        multiple=True,
+        metavar="COLUMN",
+        help="A column to leave out, or several with commas between. Repeatable.",
     ),
     click.option(
         "--categorical",
