@@ -2,14 +2,17 @@
 
 import math
 import os
+import pickle
 import subprocess
 import sys
 import threading
+import time
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from sepset.runtime import progress
 from sepset.runtime.atomics import atomic_add, give_way
 from sepset.runtime.kernels import forced_mode, kernel
 
@@ -111,6 +114,44 @@ def test_numbers_go_in_and_come_back_whole(compiled):
         echo(2**70)
 
 
+def test_a_huge_integer_leaves_no_unsigned_code_for_later_ones(compiled):
+    negative = kernel(lambda number: number < 0)
+    with pytest.raises(OverflowError):
+        negative(2**63)
+    assert negative(-3)
+
+
+def test_what_the_entry_point_cannot_check_or_return_is_refused(compiled):
+    with pytest.raises(TypeError, match="cannot take"):
+        kernel(lambda days: len(days))(np.zeros(2, "datetime64[D]"))
+    with pytest.raises(TypeError, match="cannot return"):
+        kernel(lambda values: (1, values[1:]))(np.ones(2))
+
+
+def test_no_global_is_compiled_in_unless_a_change_to_it_would_be_noticed(compiled):
+    def reading(expression, constant):
+        return kernel(eval(f"lambda: {expression}", {"CONSTANT": constant}))
+
+    assert [reading("CONSTANT.stop", Span(0, 0, stop))() for stop in (1, 2)] == [1, 2]
+    for unfit in reading("CONSTANT[0]", np.ones(1)), reading("CONSTANT.maxsize", sys):
+        with pytest.raises(Exception, match="CONSTANT"):
+            unfit()
+
+
+def test_a_kernel_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(atomic_add)) is atomic_add
+
+
+def test_no_time_limit_runs_out_during_a_compilation():
+    watch = progress.Watch("waiting", time_limit=100)
+    with progress.compiling("a kernel"):
+        before = watch.seconds_left
+        time.sleep(0.02)
+        assert watch.seconds_left == before
+    time.sleep(0.02)
+    assert watch.seconds_left < before
+
+
 def test_a_call_leaks_no_references(compiled):
     values, number = np.ones(3), 1e9 + len(sys.argv)
     clear(values), echo(number)
@@ -187,9 +228,13 @@ def test_a_little_work_never_imports_numba(imports_numba):
     assert not imports_numba(work=100)
 
 
+def test_numbas_switch_keeps_kernels_interpreted(imports_numba):
+    assert not imports_numba(NUMBA_DISABLE_JIT="1")
+
+
 def test_kept_code_is_used_until_it_is_outdated_or_damaged(imports_numba, tmp_path):
     assert imports_numba()
-    assert not imports_numba()
+    assert not imports_numba(NUMBA_NUM_THREADS="1")
     (kept,) = (tmp_path / "cache").rglob("*.kernel")
     kept.write_bytes(kept.read_bytes()[:-100])
     assert imports_numba()
@@ -214,6 +259,11 @@ def test_with_a_read_only_home_code_is_kept_where_no_other_user_can_write(import
     assert imports_numba(**folders)
 
 
+def printed_by(script, cache):
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
+    return subprocess.check_output([sys.executable, "-c", script], env=environment, timeout=120)
+
+
 def test_the_first_kernel_that_a_process_compiles_may_use_lanes(tmp_path):
     script = (
         "import numpy as np\n"
@@ -226,6 +276,44 @@ def test_the_first_kernel_that_a_process_compiles_may_use_lanes(tmp_path):
         "square(values := np.arange(16.0))\n"
         "print(values.sum())"
     )
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, timeout=120)
-    assert float(printed) == sum(number**2 for number in range(16))
+    assert float(printed_by(script, tmp_path)) == sum(number**2 for number in range(16))
+
+
+DISTURBED = """
+import os, signal, sys, threading, time
+from sepset.runtime.kernels import expect_work, kernel
+
+expect_work(1e9)
+double = kernel(lambda number: 2 * number)
+
+def until_numba_is_half_imported():
+    while "numba.core.types" not in sys.modules:
+        time.sleep(0.001)
+"""
+CTRL_C = """
+def press():
+    until_numba_is_half_imported()
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=press).start()
+try:
+    double(1)
+except KeyboardInterrupt:
+    print(double(21))
+"""
+FORK = """
+threading.Thread(target=double, args=[1]).start()
+until_numba_is_half_imported()
+if os.fork() == 0:
+    signal.alarm(60)
+    print(double(21.0), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it is about POSIX signals and forks")
+@pytest.mark.parametrize("disturbance", [CTRL_C, FORK], ids=["Ctrl-C", "fork"])
+def test_kernels_still_compile_after_a_disturbance_in_mid_compilation(disturbance, tmp_path):
+    assert float(printed_by(DISTURBED + disturbance, tmp_path)) == 42

@@ -6,16 +6,17 @@ process has announced enough. Compiled kernels release the GIL.
 
 A kernel takes numbers, None, C-contiguous writable arrays of numbers or flags, and tuples of those,
 all by position. It checks no bounds, neither allocates nor returns arrays, and may call other
-kernels. Each combination of types compiles again. Narrow integers widen in compiled sums, and
-overflow in interpreted ones.
+kernels. Its other globals are numbers, tuples, classes, `math` and `numpy`. Each combination of
+types compiles again. Narrow integers widen in compiled sums, and overflow in interpreted ones.
 """
 
-import threading
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from numbers import Number
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -23,8 +24,8 @@ R = TypeVar("R")
 
 INTERPRETED_STEPS = 200_000
 
+_may_compile = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 _steps_left: float = INTERPRETED_STEPS
-_compile_lock = threading.RLock()
 
 
 def expect_work(steps: float) -> None:
@@ -35,7 +36,7 @@ def expect_work(steps: float) -> None:
 
 def is_compiled() -> bool:
     """Whether kernels now run as machine code."""
-    return _steps_left < 0
+    return _may_compile and _steps_left < 0
 
 
 @contextmanager
@@ -70,21 +71,25 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if kwargs:
             raise TypeError("A kernel takes its arguments by position.")
-        if _steps_left >= 0:
+        if _steps_left >= 0 or not _may_compile:
             return self.interpreted(*args, **kwargs)
         for variant in self._variants:
             if (result := variant(args)) is not NotImplemented:
                 return result
         from sepset.runtime.native.variants import variant_for
 
-        with _compile_lock:
-            variant = variant_for(self, args)
-            self._variants.append(variant)
+        self._variants.append(variant := variant_for(self, args))
         return variant(args)
 
+    def __reduce__(self) -> str:
+        """By name, as a function is pickled."""
+        return self.interpreted.__qualname__
+
     @cached_property
-    def callees(self) -> "dict[str, Kernel[..., Any]]":
-        return {name: each for name, each in self._globals() if isinstance(each, Kernel)}
+    def borrowed(self) -> dict[str, object]:
+        """The globals that the compiled form may use: those whose changes `recipe` can tell."""
+        scope, names = self.interpreted.__globals__, self.interpreted.__code__.co_names
+        return {name: scope[name] for name in names if _described(scope.get(name))}
 
     @cached_property
     def recipe(self) -> str:
@@ -92,16 +97,18 @@ class Kernel(Generic[P, R]):
         code = self.interpreted.__code__
         if self.primitive:
             return code.co_name + Path(code.co_filename).read_text("utf-8")
-        borrowed = [
-            each.recipe if isinstance(each, Kernel) else getattr(each, "_fields", each)
-            for _, each in self._globals()
-            if isinstance(each, Kernel | Number | tuple | type)
-        ]
+        borrowed = {name: _described(each) for name, each in self.borrowed.items()}
         return repr((code.co_code, code.co_consts, code.co_names, self.inline, borrowed))
 
-    def _globals(self) -> list[tuple[str, object]]:
-        scope, names = self.interpreted.__globals__, self.interpreted.__code__.co_names
-        return [(name, scope[name]) for name in names if name in scope]
+
+def _described(value: object) -> str | None:
+    if isinstance(value, Kernel):
+        return value.recipe
+    if isinstance(value, ModuleType):  # the constants of any other may change unseen
+        return value.__name__ if value.__name__ in ("math", "numpy") else None
+    if isinstance(value, type):
+        return repr(getattr(value, "_fields", value))
+    return repr(value) if isinstance(value, Number | tuple) else None
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:

@@ -15,12 +15,13 @@ _PATIENCE_SECONDS = 0.7
 
 _on_screen = threading.Lock()
 _watches: "list[Watch]" = []  # the last is the one shown
-_seconds_compiling = 0.0
+_compilation = 0.0, math.inf  # the seconds that it has taken, and when the one under way began
 
 
 def _clock() -> float:
     """It stands still during compilation, so that a first run answers as well as a later one."""
-    return time.monotonic() - _seconds_compiling
+    seconds, began = _compilation
+    return min(time.monotonic(), began) - seconds
 
 
 class Watch:
@@ -52,11 +53,13 @@ class Watch:
 @contextmanager
 def compiling(name: str) -> Iterator[None]:
     """Say at once what is being compiled: each kernel is quick, but many may follow."""
-    global _seconds_compiling
-    start = time.monotonic()
-    with waiting(f"Compiling kernels for later runs to reuse: {name}", patience=0):
-        yield
-    _seconds_compiling += time.monotonic() - start
+    global _compilation
+    seconds, began = _compilation = _compilation[0], time.monotonic()
+    try:
+        with waiting(f"Compiling kernels for later runs to reuse: {name}", patience=0):
+            yield
+    finally:
+        _compilation = seconds + time.monotonic() - began, math.inf
 
 
 @contextmanager

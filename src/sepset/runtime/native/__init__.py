@@ -6,6 +6,7 @@ Python can call, and later processes only link that file.
 
     translation   Python to LLVM's IR, by Numba, and that to an object file
     entry         the entry point, which checks and unpacks Python's arguments
+    sheltering    keeps Ctrl-C and forks out of a translation
     store         the object files on disk
     elf, mcjit    an object file to an address
     variants      all of these together, for each combination of types

@@ -60,6 +60,8 @@ def entry_module(context: Any, translated: Any, symbol: str) -> Any:
     python = context.get_python_api(builder)
     classes, arguments = entry.args
     signature = translated.signature
+    if _holds_array(signature.return_type):
+        raise TypeError(f"A kernel cannot return {signature.return_type}.")
 
     values = _Unpacking(context, builder, classes).items(arguments, signature.args)
     with builder.if_then(cgutils.is_not_null(builder, python.err_occurred())):  # a huge integer
@@ -76,6 +78,12 @@ def entry_module(context: Any, translated: Any, symbol: str) -> Any:
         builder.ret(_POINTER(None))
     builder.ret(python.from_native_value(signature.return_type, result))
     return module
+
+
+def _holds_array(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return any(map(_holds_array, kind))
+    return isinstance(kind, types.Array)
 
 
 class _Unpacking:
@@ -103,7 +111,7 @@ class _Unpacking:
         if isinstance(kind, types.BaseTuple):
             return self._context.make_tuple(self._builder, kind, self.items(given, kind))
         self._require_class(given)
-        if isinstance(kind, types.Array):
+        if isinstance(kind, types.Array) and isinstance(kind.dtype, types.Number | types.Boolean):
             return self._array(given, kind)
         if kind == types.none:
             return self._context.get_dummy_value()

@@ -109,7 +109,9 @@ def _optimise(module: Any, machine: Any, symbol: str) -> None:
 @cache
 def _translated(kernel: Kernel[..., Any], kinds: tuple[Any, ...]) -> Any:
     source: Any = kernel.interpreted
-    scope = source.__globals__ | {name: _stand_in(each) for name, each in kernel.callees.items()}
+    scope = {"__name__": source.__module__}
+    for name, each in kernel.borrowed.items():
+        scope[name] = _stand_in(each) if isinstance(each, Kernel) else each
     twin = FunctionType(source.__code__, scope, source.__name__)
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
@@ -117,7 +119,7 @@ def _translated(kernel: Kernel[..., Any], kinds: tuple[Any, ...]) -> Any:
     flags.error_model = "numpy"
     flags.fastmath = cpu.FastMathOptions(_FAST_MATH)
     library = _new_library(source.__name__)
-    contexts = cpu_target.typing_context, cpu_target.target_context
+    contexts = cpu_target.typing_context, _target_context()
     translated = compiler.compile_extra(*contexts, twin, kinds, None, flags, {}, library, _ForLoops)
     if kernel.inline:
         library.get_function(translated.fndesc.mangled_name).add_function_attribute("alwaysinline")
@@ -150,6 +152,12 @@ def _stand_in(kernel: Kernel[..., Any]) -> Callable[..., None]:
     extending.type_callable(stand_in)(lambda _: typer)
     extending.lower_builtin(stand_in, types.VarArg(types.Any))(lower)
     return stand_in
+
+
+@cache
+def _target_context() -> Any:
+    """Numba's internal functions are not shared with a program's own, which count references."""
+    return cpu_target.target_context.subtarget(cached_internal_func={})
 
 
 def _new_library(name: str) -> Any:
