@@ -357,3 +357,17 @@ def test_a_stated_encoding_settles_what_the_bytes_cannot(read):
         assert list(read(b"N\xba,x\n1,a\n", encoding=encoding).variables) == [name, "x"]
     with pytest.raises(ss.DataError, match="There is no encoding 'ansi!'"):
         read(CLEAN, encoding="ansi!")
+
+
+def test_a_row_of_units_is_no_case(read):
+    cases = "a,1,70\nb,2,80\na,1,NA\nb,2,70\n"
+    for units in (",m,kg", "-,,[kg]"):
+        with pytest.raises(ss.DataError, match=r"line 2\) looks like a row of units"):
+            read(f"x,h,w\n{units}\n{cases}", missing="NA")
+        assert len(read(f"x,h,w\n{units}\n{cases}", missing="NA", header=1)) == 5
+    for case in ("c,3,90", "c,none,", "a,few,many", "c,<1,>90"):
+        assert len(read(f"x,h,w\n{case}\n{cases}", missing="NA")) == 5
+
+
+def test_remarks_above_a_lone_column_are_passed_over(read):
+    assert read("# Source: us\n# of pets\n1\n2\n") == ss.read_table({"# of pets": [1, 2]})

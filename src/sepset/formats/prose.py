@@ -8,6 +8,7 @@ from sepset.formats.conll import numbered_sentences
 from sepset.formats.files import FilePath
 
 _CLITIC = re.compile(r"(.+?)(n't|'[^\W\d]+)", re.IGNORECASE)
+_MARKS = ("P", "Sc", "Sm")  # punctuation, and signs of currency and arithmetic; not emoji
 _LONGEST_KNOWN = 64  # so that a long run of marks is not copied once for each
 
 
@@ -26,7 +27,7 @@ def tokens_of(line: str, known: Container[str]) -> list[str]:
 
 
 def _split(piece: str, known: Container[str]) -> list[str]:
-    marks = [unicodedata.category(character)[0] in "PS" for character in piece]
+    marks = [unicodedata.category(character).startswith(_MARKS) for character in piece]
     if all(marks) and len(set(piece)) == 1:  # a dash or an ellipsis
         return [piece]
     start, end = 0, len(piece)

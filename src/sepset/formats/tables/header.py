@@ -17,6 +17,7 @@ Record = tuple[int, list[str]]
 SAMPLED_ROWS = 200
 
 _FEW_ROWS = 4
+_NUMERAL = re.compile(r"[-+]?\d[\d.,]*")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -66,7 +67,8 @@ def find_header(sample: Sequence[Record], file: str, line: int | None) -> int:
         cells, count = sample[at][1], len(filled[at])
         is_alone = count == 1 and (len(used) > 2 or filled[at][0] in used[:-1])
         is_set_apart = not filled[at + 1] and len(cells) != width
-        is_remark = cells[0].startswith("# ") and (count < len(used) or len(cells) != width)
+        is_narrow = count < len(used) or len(cells) != width or (width == 1 and ": " in cells[0])
+        is_remark = cells[0].startswith("# ") and is_narrow
         if not (is_alone or 2 < 2 * count <= len(used) or is_set_apart or is_remark):
             break
     else:
@@ -130,6 +132,28 @@ def require_one_header(table: Table) -> None:
         f"{fault}. A table has one header, which names its columns. If this is right, give the "
         "header's line with header= (--header)."
     )
+
+
+def require_no_units(table: Table) -> None:
+    """A row of units under the names would pass for a case, and make words of numeric columns."""
+    if table.rows <= _FEW_ROWS:
+        return
+    units = []
+    for column in map(table.column, range(len(table.names))):
+        if (at := int(column.indices[0])) < 0 or not (cell := column.values[at].strip()):
+            continue
+        if (column.indices[1:] == at).any() or cell.casefold() in GAP_WORDS:
+            return
+        below = [text.strip() for text in column.values[at + 1 : at + 1 + SAMPLED_ROWS]]
+        if below and all(_NUMERAL.fullmatch(t) or t.casefold() in GAP_WORDS for t in below):
+            units.append(cell)
+    if any(map(_NUMERAL.search, (cell[:2] for cell in units))):
+        return
+    if len(units) > 1 or any(cell[0] in "([" for cell in units):
+        raise DataError(
+            f"{table.place(0)} looks like a row of units. Remove it, or if it is a case, give the "
+            "header's line with header= (--header)."
+        )
 
 
 def require_no_total(table: Table) -> None:

@@ -23,6 +23,7 @@ from sepset.formats.tables.header import (
     Layout,
     require_no_footnote,
     require_no_total,
+    require_no_units,
     require_one_header,
 )
 from sepset.formats.tables.parquet import parquet_tables
@@ -149,6 +150,8 @@ def whole_table(path: FilePath, layout: Layout, span: Span = None) -> Table:
     )
     if lines is not None and layout.header is None:
         require_one_header(table)
+        if table.knows_rows:
+            require_no_units(table)
     if lines is not None and not (span and span.stop):
         require_no_total(table)
         require_no_footnote(table)
