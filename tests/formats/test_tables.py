@@ -334,14 +334,15 @@ def test_a_sheets_rounding_makes_no_second_state(read):
     assert data.variables["x"].states == ("0.3", "1")
 
 
-def test_a_workbooks_errors_are_asked_about_as_those_in_its_csv_are(read):
+def test_a_workbooks_errors_are_missing_and_their_text_in_a_csv_is_asked_about(read):
     book = workbook({"Data": [["x", "y"], [1, "a"], ["#DIV/0!", "?"]]})
-    for content in (book, "x,y\n1,a\n#DIV/0!,?\n"):
-        for missing in (None, "?"):
-            with pytest.raises(ss.DataError, match="'#DIV/0!', which may be a state or a gap"):
-                read(content, missing=missing)
-        assert read(content, missing=["?", "#DIV/0!"]).codes.tolist() == [[0, 0], [-1, -1]]
-        assert read(content, missing=["?", ""]).variables["x"].states == ("1", "#DIV/0!")
+    assert read(book, missing="?").codes.tolist() == [[0, 0], [-1, -1]]
+    text = "x,y\n1,a\n#DIV/0!,?\n"
+    for missing in (None, "?"):
+        with pytest.raises(ss.DataError, match="'#DIV/0!', which may be a state or a gap"):
+            read(text, missing=missing)
+    assert read(text, missing=["?", "#DIV/0!"]).codes.tolist() == [[0, 0], [-1, -1]]
+    assert read(text, missing=["?", ""]).variables["x"].states == ("1", "#DIV/0!")
 
 
 def test_a_title_directly_above_a_lone_column_is_not_its_name(read):

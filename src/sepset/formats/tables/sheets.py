@@ -92,7 +92,7 @@ def _records(sheet: Any) -> Iterator[Record]:
     """A cell that is merged down several rows stands in each of them."""
     if not sheet.height:
         return
-    rows, (top, left) = sheet.to_python(preserve_errors=True), sheet.start
+    rows, (top, left) = sheet.to_python(), sheet.start
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         if 0 <= first - top < len(rows) and 0 <= column - left < sheet.width:
             for row in rows[first - top + 1 : last - top + 1]:
@@ -102,10 +102,8 @@ def _records(sheet: Any) -> Iterator[Record]:
         yield line, cells if has_content(cells) else []
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: object) -> str:
     """A spreadsheet shows and exports 15 digits, so a formula's 0.1 + 0.2 is the state 0.3."""
-    if type(cell).__name__ == "CellError":
-        return str(cell.value)
     if isinstance(cell, float) and not cell.is_integer():
         cell = float(f"{cell:.15g}")
     return str(cell).upper() if isinstance(cell, bool) else spelling(cell)
