@@ -21,8 +21,8 @@ class Census(NamedTuple):
     def column(self) -> tuple[Column, Floats]:
         """A column with a row for each value that occurs, and the rows' counts."""
         assert self.cases is not None
-        cases = np.array([*self.cases.values(), 0.0])  # and a blank row, lest there be none
-        rows = np.append(np.flatnonzero(cases[:-1] >= 0), -1)
+        cases = np.array(list(self.cases.values()), np.float64)
+        rows = np.flatnonzero(cases >= 0)
         return Column(list(self.cases), rows, self.is_declared), cases[rows]
 
 
@@ -32,6 +32,8 @@ def census_of(column: Column, counts: Floats | None) -> Census:
     cases: dict[str, float] = {}
     for value, count in zip(column.values, cases_by_value(column, counts).tolist(), strict=True):
         _enter(cases, spelling(value), count)
+    if len(column.indices):  # lest a column of blanks seem to have no rows
+        _enter(cases, "", 0.0)
     # A part with no values has no say in whether the column is a categorical.
     return Census(cases, column.is_declared or not any(cases))
 

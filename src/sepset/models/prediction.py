@@ -104,12 +104,14 @@ def predict(
     if not is_parted(data):
         return _predicted(data, model, target, on_invalid, missing, observed)
     question = _portable(model), target, on_invalid, missing, observed
-    empty = _predicted(parted_table(data).header, *question).to_pandas()
+    header, frame = parted_table(data).header, cast(Any, data)
+    empty = _predicted(header, *question)
     from sepset.runtime.cluster import mapped_frame
     from sepset.runtime.tasks import Job
 
     job = Job((_predicted, question), (Prediction.to_pandas, ()))
-    return cast(Prediction, mapped_frame(data, job, empty))
+    read = list(frame.columns[_used(header, empty.unused)])
+    return cast(Prediction, mapped_frame(frame[read], job, empty.to_pandas()))
 
 
 def log_likelihood(
@@ -119,8 +121,12 @@ def log_likelihood(
         return _log_likelihood(data, model, missing, observed)
     header, parts = parted_table(data)
     unused = evidence_in(header, model._variables, skip=None, missing=missing)[2]
-    read = [at for at, name in enumerate(header.names) if name.strip() not in unused]
-    return parts(read).total(_log_likelihood, _portable(model), missing, observed)
+    return parts(_used(header, unused)).total(_log_likelihood, _portable(model), missing, observed)
+
+
+def _used(header: Table, unused: Sequence[str]) -> list[int]:
+    """The only columns that need be read."""
+    return [at for at, name in enumerate(header.names) if name.strip() not in unused]
 
 
 def _portable(model: "Model") -> "Model":
