@@ -1,6 +1,8 @@
 """Work on a Dask cluster of processes on this machine: memory, scaling, and what limits it."""
 
 import logging
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -21,7 +23,7 @@ import sepset as ss
 from sepset.core.parted import as_parted_data
 from sepset.crf.bags import examples_in
 from sepset.crf.chains.corpus import read_corpus
-from sepset.crf.chains.training import Objective, Settings
+from sepset.crf.chains.training import Objective, Settings, trained
 from sepset.crf.templates import Template
 from sepset.formats.conll import read_columns
 from sepset.learn.cases import Cases
@@ -94,7 +96,7 @@ def counting(options):
             sample = net.sample(length * count, partitions=count)
             sample.to_parquet(folder, write_index=False)
         files = [str(Path(folder, f"part.{at}.parquet")) for at in range(count)]
-        some, rows = files[: max(2, count // 5)], []
+        some, rows = files[: max(2, count // 10)], []
 
         def run(client, job, chosen, work):
             taken, result = fastest(lambda: work(dd.read_parquet(chosen)), 1)
@@ -120,7 +122,7 @@ def counting(options):
         costs = partition_costs(net, files[0]) | {"scheduling (elapsed)": overhead}
         pyarrow.set_cpu_count(threads)
         with ss.settings(threads=1):
-            as_text = fastest(lambda: ss.read_table(files[0]), 1, clock=time.process_time)[0]
+            as_text = fastest(lambda: ss.read_table(files[0]), 3, clock=time.process_time)[0]
     show(
         "alarm's 37 columns from Parquet; the full fit equals a streamed count by NumPy",
         "job | rows | workers | s | million rows a second | each worker's peak so far, MiB",
@@ -133,6 +135,30 @@ def counting(options):
         + [["the commands' reader, in place of the first two", ms(as_text), ""]],
     )
     under(f"a worker's peak in a fit of {length * count:,} rows", peak, 2048, "MiB")
+
+
+def text(options):
+    net, length = network(options.data, "alarm"), options.size(500_000, quick=10_000)
+    with tempfile.TemporaryDirectory() as folder:
+        model, table, fitted = (Path(folder, name) for name in ("a.json", "a.csv", "b.json"))
+        ss.save(net, model)
+        ss.write_table(table, net.sample(length))
+
+        def fit(*more):
+            line = [sys.executable, "-m", "sepset", "fit", model, table, fitted, *more]
+            seconds = timed(lambda: subprocess.run(line, check=True, capture_output=True))
+            return f"{seconds:.1f}", fitted.read_bytes()
+
+        taken, expected = fit()
+        rows = [["no Dask", taken, ""]]
+        with cluster(2) as client:
+            taken, found = fit("--scheduler", client.scheduler.address)
+            rows.append(["2 workers", taken, f"{max(client.run(resident_mib).values()):,.0f}"])
+        require(found == expected, "the models differ")
+        title = (
+            f"sepset fit on one CSV file of {length:,} rows, {table.stat().st_size / MIB:.0f} MiB"
+        )
+    show(title, "on | s | a worker's peak, MiB", rows)
 
 
 def em(options):
@@ -175,13 +201,18 @@ def sent_and_held(dask_worker):
 def training(options):
     path = options.data / "sequences" / "conll2000-train.txt.gz"
     count, steps = options.size(None, quick=200), 10
+    settings, template = Settings(1.0, 0.0, False, False, 1e-5, 1000, None), Template("chunking")
+
+    def training_cost(X, y):
+        seconds, (_, record, _) = fastest(lambda: trained(examples_in(X, y), settings, template), 1)
+        return [f"{seconds:.1f}", record.iterations], record.objective
 
     def gradient_cost(X, y, client=None):
         def totals():
             return np.sum([*client.run(sent_and_held).values()], 0) if client else np.zeros(2)
 
-        corpus = read_corpus(examples_in(X, y), Template("chunking"), all_pairs=False)
-        objective = Objective(corpus, Settings(1.0, 0.0, False, False, 0.0, 1, None))
+        corpus = read_corpus(examples_in(X, y), template, all_pairs=False)
+        objective = Objective(corpus, settings)
         del corpus
         point = -1e-3 * objective(np.zeros(len(objective.units)))[1]
         value, before = objective(point)[0], totals()[0]
@@ -191,20 +222,25 @@ def training(options):
         return cells, value, len(point)
 
     with ss.settings(threads=1):
-        cells, expected, weights = gradient_cost(*zip(*tagged(0, path, 1, count), strict=True))
-    rows = [["no Dask, one thread", cells[0], "", ""]]
+        X, y = zip(*tagged(0, path, 1, count), strict=True)
+        cells, expected, weights = gradient_cost(X, y)
+        whole, least = training_cost(X, y)
+    rows = [["no Dask, one thread", cells[0], "", "", *whole]]
     for workers in (1, 2):
         with cluster(workers) as client:
             bag = db.range(workers, workers).map(tagged, str(path), workers, count).flatten()
             cells, value, _ = gradient_cost(bag, None, client)
+            whole, reached = training_cost(bag, None) if workers > 1 else (["", ""], least)
+        require(abs(reached - least) < 1e-4 * least, "the minima differ")
         require(abs(value - expected) < 1e-6 * expected, "the objectives differ")
-        rows.append([f"{workers} worker{'s' * (workers > 1)}, a part each", *cells])
+        rows.append([f"{workers} worker{'s' * (workers > 1)}, a part each", *cells, *whole])
     show(
-        f"A gradient on CoNLL-2000: {weights:,} weights of {8 * weights / MIB:.1f} MiB",
-        "on | ms | MiB that workers send | MiB that they hold",
+        f"A chain on CoNLL-2000: {weights:,} weights of {8 * weights / MIB:.1f} MiB",
+        "on | a gradient, ms | MiB that workers send | MiB that they hold | training, s | "
+        "L-BFGS iterations",
         rows,
     )
 
 
 if __name__ == "__main__":
-    run_parts(counting, em, training)
+    run_parts(counting, text, em, training)

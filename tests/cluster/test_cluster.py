@@ -14,9 +14,11 @@ from click.testing import CliRunner
 
 import sepset as ss
 from sepset.cli import main
+from sepset.crf.chains import training, warm_start
 from sepset.formats.tables.header import Layout
 from sepset.formats.tables.pieces import pieces_of
 from sepset.learn.case_rows import MOST_GATHERED
+from sepset.learn.optimiser import minimize
 from sepset.runtime.cluster import Spread
 from sepset.runtime.kernels import forced_mode
 from sepset.runtime.limits import current_limits
@@ -98,6 +100,14 @@ def test_categories_keep_their_order_whether_known_or_not():
     assert ss.fit(ss.DAG("size"), unknown) == ss.fit(ss.DAG("size"), unknown.compute())
 
 
+def test_a_column_of_blanks_is_told_from_a_table_with_no_rows(whole):
+    table = spread(whole, 2)
+    with pytest.raises(ss.DataError, match="SAT has no rows"):
+        ss.fit(ss.DAG("SAT"), table[table["SAT"] == "perfect"])
+    with pytest.raises(ss.DataError, match="SAT is empty"):
+        ss.fit(ss.DAG("SAT"), table.assign(SAT=np.nan))
+
+
 def test_a_word_for_a_gap_in_one_partition_is_asked_about():
     frame = pd.DataFrame({"a": ["x", "y", "x", "x", "y", "NA"]})
     with pytest.raises(ss.DataError, match="The column a holds 'NA'"):
@@ -167,6 +177,16 @@ def test_prediction_is_lazy_and_keeps_the_partitions_and_the_index(gappy):
     assert STUDENT.log_likelihood(spread(table.assign(other=1.5))) == pytest.approx(
         STUDENT.log_likelihood(table), rel=1e-12
     )
+
+
+def test_prediction_reads_only_the_models_columns(whole):
+    def read(frame, columns=None):
+        assert columns == list(whole)
+        return frame[columns]
+
+    wide = whole.assign(unread=1.5)
+    table = dd.from_map(read, [wide], meta=wide.iloc[:0])
+    assert len(STUDENT.predict(table, "Grade").compute()) == len(whole)
 
 
 def test_the_first_fault_is_raised_with_its_place(whole):
@@ -261,6 +281,28 @@ def test_a_chain_trained_on_a_bag_is_that_of_one_machine(options):
     assert_same_tagger(there, ss.ChainCRF.fit(*zip(*pairs, strict=True), **options))
 
 
+@pytest.fixture
+def warm(monkeypatch):
+    """Two parts and an empty one, which are enough for a warm start."""
+    monkeypatch.setattr(warm_start, "_FEWEST_TOKENS", 1)
+    monkeypatch.setattr(warm_start, "_FEWEST_SENTENCES", 1)
+    pairs = tagged_sentences(18)[6:]
+    return as_bag(pairs[:6], [], pairs[6:])
+
+
+@pytest.mark.parametrize("l1", [0, 0.1])
+def test_parts_that_take_turns_start_at_the_minimum(warm, monkeypatch, l1):
+    def start_only(objective, start, **options):
+        return minimize(objective, start, **options | {"iterations": 1})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "minimize", start_only)
+        there = ss.ChainCRF.fit(warm, l1=l1)
+    monkeypatch.setattr(training, "is_worthwhile", lambda *_: False)
+    here = ss.ChainCRF.fit(*zip(*warm.compute(), strict=True), l1=l1)
+    assert there.objective == pytest.approx(here.objective, rel=1e-4)
+
+
 def test_a_chain_takes_two_bags_and_names_a_fault_in_either():
     X, y = [np.eye(3)[[0, 1]], np.eye(3)[[2, 1, 1]]], [[0, 1], [1, 0, 1]]
     there = ss.ChainCRF.fit(as_bag(X[:1], X[1:]), as_bag(y[:1], y[1:]), iterations=3)
@@ -332,7 +374,7 @@ def test_only_weights_and_gradients_travel_in_training(client, monkeypatch, kind
     seeds, before = db.from_sequence(range(2), npartitions=2), clusters.bytes_fetched(client)
     with clusters.compiled_on(client):
         if kind == "chain":
-            ss.ChainCRF.fit(seeds.map(clusters.many_sentences).flatten(), iterations=5)
+            ss.ChainCRF.fit(seeds.map(clusters.many_sentences).flatten(), l2=0, iterations=5)
         else:
             ss.CRF.fit(seeds.map(clusters.large_graphs).flatten(), method="pseudo", iterations=5)
     assert len(sent) > 5
@@ -460,6 +502,22 @@ def test_a_worker_that_dies_in_a_task_changes_no_count(client, whole, tmp_path):
     fitted = ss.fit(STUDENT, table.map_partitions(clusters.dying_once, mark, meta=table._meta))
     assert mark.exists()
     assert fitted == ss.fit(STUDENT, whole)
+
+
+def test_turns_that_are_lost_are_taken_again_alike(client, warm, monkeypatch):
+    laps, lost = Spread.laps, []
+
+    def with_a_death(*arguments):
+        for done, baton in enumerate(laps(*arguments)):
+            if done == 1:
+                lost.extend(clusters.kill_the_fullest_worker(client))
+            yield baton
+
+    client.wait_for_workers(2)
+    undisturbed = ss.ChainCRF.fit(warm, iterations=3)
+    monkeypatch.setattr(Spread, "laps", with_a_death)
+    assert ss.ChainCRF.fit(warm, iterations=3) == undisturbed
+    assert lost
 
 
 @pytest.mark.parametrize("work", ["expected", "loss"], ids=["EM", "CRF"])

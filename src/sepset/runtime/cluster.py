@@ -29,6 +29,7 @@ from sepset.runtime.tasks import (
     made,
     on_partition,
     raised,
+    relayed,
 )
 
 T = TypeVar("T")
@@ -69,6 +70,25 @@ class Spread(Parts[T]):
         with _submitting():
             result: R = raised(level[0].compute())
         return result
+
+    def laps(self, work: Callable[..., tuple[Any, R]], first: R, *shared: Any) -> Iterator[R]:
+        """Pass a baton round parts that are kept, and give it as it is after each lap.
+
+        In its turn each calls `work((part, notes, baton), *shared)` for new notes and a new baton.
+        A part's notes, which are None at first, stay on the workers until its next turn.
+        """
+        assert not self._job.steps
+        job, name = _literal(Job((work, shared))), work.__name__.strip("_")
+        notes: list[Any] = [Held(None)] * len(self._sources)
+        baton: Any = Held(first)
+        while True:
+            for at, (source, place) in enumerate(zip(self._sources, self._places, strict=True)):
+                (both,) = _layer(name, relayed, [(job, Held(place), source, notes[at], baton)])
+                notes[at], baton = both[0], both[1]
+            with _submitting():
+                *notes, baton = dask.persist(*notes, baton)
+                result: R = baton.compute().value
+            yield result
 
     def __iter__(self) -> Iterator[T]:
         """The parts, fetched in order while the next few are made. This needs a Client."""

@@ -77,7 +77,15 @@ def attempted(job: Job, source: Any, place: Held) -> Any:
 
 
 def held(job: Job, source: Any, place: Held) -> Held:
-    part, buffers = attempted(job, source, place), list[pickle.PickleBuffer]()
+    return _weighed(attempted(job, source, place))
+
+
+def relayed(job: Job, place: Held, *given: Held) -> tuple[Held, ...]:
+    return tuple(map(_weighed, job.run([raised(own.value) for own in given], place.value)))
+
+
+def _weighed(part: Any) -> Held:
+    buffers = list[pickle.PickleBuffer]()
     size = len(pickle.dumps(part, 5, buffer_callback=buffers.append))
     return Held(part, size + sum(buffer.raw().nbytes for buffer in buffers))
 

@@ -6,15 +6,16 @@ directions in which only the penalty bends. Dividing by the counts' square roots
 than either, so the optimiser works on weights in those units.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from sepset.crf.bags import Examples
+from sepset.crf.chains import relay
 from sepset.crf.chains.corpus import USUAL_SPREAD, Corpus, Outline, read_corpus
 from sepset.crf.chains.sentences import LARGEST
 from sepset.crf.chains.shares import FEWEST_PASSES, Share
-from sepset.crf.chains.warm_start import Ascent, is_worthwhile
+from sepset.crf.chains.warm_start import Ascent, is_worthwhile, settled, start_from
 from sepset.crf.chains.weights import Weights, arranged
 from sepset.crf.templates import Template
 from sepset.engines.request import Request
@@ -25,6 +26,9 @@ from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.parts import Parts, Whole
 from sepset.runtime.progress import waiting
+
+if TYPE_CHECKING:
+    from sepset.runtime.cluster import Spread
 
 _BEND = 0.1  # about what one occurrence of a feature adds to half the second derivative
 _FLAT = 1e-5  # a gradient this short has converged, whatever the tolerance
@@ -132,16 +136,18 @@ def trained(
 
 
 def _start(objective: Objective, settings: Settings, seconds: float) -> Floats:
-    """The warm start visits sentences one after another, so it needs them all in this process."""
-    if not isinstance(objective.shares, Whole):
-        return np.zeros(len(objective.units))
-    share, moves = objective.shares.part, objective.moves
-    tokens, known = share.tokens, share.known
-    if not (settings.l2 and is_worthwhile(tokens, known, moves)):
-        return np.zeros(len(objective.units))
+    shares, moves, (l2, l1, *_) = objective.shares, objective.moves, settings
+    extent, count = shares.total(Share.extent), len(objective.units)
+    if not (l2 and extent.parts <= relay.MOST_PARTS and is_worthwhile(extent, moves)):
+        return np.zeros(count)
     with waiting("Training", seconds) as watch:
-        ascent = Ascent(tokens, known, share.likelihood, moves, settings.l2, settings.l1)
-        start: Floats = ascent.run(settings.tolerance, settings.iterations, watch) / objective.units
+        if isinstance(shares, Whole):
+            own = shares.part
+            passes = Ascent(own.tokens, own.known, own.likelihood, moves, l2, l1).passes(watch)
+        else:
+            passes = relay.passes(cast("Spread[Share]", shares), extent.parts, count, moves, l2, l1)
+        reached = settled(passes, settings.tolerance, settings.iterations, watch)
+    start: Floats = start_from(reached, extent.tokens, moves, 0.5 * l1 / l2) / objective.units
     return start
 
 

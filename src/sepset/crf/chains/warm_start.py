@@ -10,16 +10,21 @@ Unlike stochastic gradients, this has no noise to average away, and a dozen pass
 hundred of L-BFGS. Nothing rests on it but speed: L-BFGS goes on from wherever it ends.
 """
 
+import copy
+import itertools
 import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from sepset.crf.chains.annotations import Annotations, unconstrained
 from sepset.crf.chains.dual_steps import Duals, Raw, Scratch, stiffness, visit
-from sepset.crf.chains.forward_backward import Sums
+from sepset.crf.chains.forward_backward import MILD, Sums
 from sepset.crf.chains.lattice import bans_of, steps_of, work_of
 from sepset.crf.chains.likelihood import Likelihood
 from sepset.crf.chains.sentences import Tokens
+from sepset.crf.chains.shares import Extent
 from sepset.crf.chains.weights import aligned
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.limits import require_bytes
@@ -33,14 +38,45 @@ _GAP_A_TOLERANCE = 20  # the gap overstates what is left to gain, and the loss i
 _ALMOST_ZERO = 1e-150  # marks a pair that has a weight
 
 
-def is_worthwhile(tokens: Tokens, known: Annotations, moves: Flags) -> bool:
-    sentences, count, labels = len(tokens.bounds) - 1, len(known.choices), len(moves)
+class Reached(NamedTuple):
+    """After a pass."""
+
+    gap: float
+    loss: float
+    weights: Floats  # the state weights and then those of the moves, before they are shrunk
+
+
+def is_worthwhile(extent: Extent, moves: Flags) -> bool:
     return (
-        count >= _FEWEST_TOKENS
-        and sentences >= _FEWEST_SENTENCES
-        and sentences * int(moves.sum()) <= 4 * count * labels  # the guesses at transitions
-        and bool((known.choices < labels).all())
+        extent.tokens >= _FEWEST_TOKENS
+        and extent.sentences >= _FEWEST_SENTENCES
+        and extent.sentences * int(moves.sum()) <= 4 * extent.tokens * len(moves)  # their guesses
+        and not extent.open_tokens
     )
+
+
+def settled(passes: Iterable[Reached], tolerance: float, most: int, watch: Watch) -> Reached:
+    """The last pass that is worth making, of one at least."""
+    gaps: list[float] = []
+    for done, reached in enumerate(passes, 1):
+        watch.report(f"pass {done}, log-likelihood about {-reached.loss:,.0f}")
+        stalled = done > 4 and reached.gap > 0.8 * gaps[-3]
+        is_open = _GAP_A_TOLERANCE * tolerance * reached.loss < reached.gap < math.inf
+        if done >= min(most, _MOST_PASSES) or watch.expired or stalled or not is_open:
+            break
+        gaps.append(reached.gap)
+    return reached
+
+
+def start_from(reached: Reached, tokens: int, moves: Flags, threshold: float) -> Floats:
+    """The weights, shrunk; or zeros, if the ascent has done no good."""
+    raw = reached.weights
+    if not (reached.loss < tokens * math.log(len(moves)) and np.abs(raw).max(initial=0) < 1e50):
+        return np.zeros(len(raw))
+    weights: Floats = raw - raw.clip(-threshold, threshold)
+    transitions = weights[len(raw) - int(moves.sum()) :]
+    transitions[:] = transitions.clip(-MILD / 2, MILD / 2)
+    return weights
 
 
 class Ascent:
@@ -52,6 +88,7 @@ class Ascent:
         moves: Flags,
         l2: float,
         l1: float,
+        earlier: Duals | None = None,
     ) -> None:
         labels, sentences, count = len(moves), len(tokens.bounds) - 1, len(known.choices)
         self._tokens, self._truth = tokens, known.choices
@@ -75,14 +112,13 @@ class Ascent:
         dense[:] = 0
         dense[self._slots] = _ALMOST_ZERO
         self._raw = Raw(dense, sparse, np.zeros(len(cells)), cells, 0.5 / l2, 0.5 * l1 / l2)
-        self._duals = Duals(
-            guesses,
-            np.zeros((sentences, len(cells)), np.float32),
-            np.empty(count),
-            np.zeros(sentences),
-            np.zeros(sentences),
-        )
-        stiffness(tokens, np.zeros(len(table.starts)), self._duals.stiffness)
+        if earlier is None:
+            by_move = np.zeros((sentences, len(cells)), np.float32)
+            self.duals = Duals(guesses, by_move, np.empty(count), *np.zeros((2, sentences)))
+            stiffness(tokens, np.zeros(len(table.starts)), self.duals.stiffness)
+        else:
+            guesses[:] = earlier.states
+            self.duals = Duals(guesses, *copy.deepcopy(earlier[1:]))
         longest = int(np.diff(tokens.bounds).max())
         self._scratch = Scratch(
             np.zeros(2, np.int64),
@@ -93,38 +129,50 @@ class Ascent:
             np.zeros(width),
         )
 
-    def run(self, tolerance: float, passes: int, watch: Watch) -> Floats:
-        """The state weights and then those of the moves; zeros, if it has done no good."""
-        generator, labels, duals = np.random.default_rng(0), self._steps.labels, self._duals
-        problem = self._tokens, self._truth, self._free, self._table, self._steps
-        calls = 1 + work_of(self._tokens, labels) // _STEPS_A_CALL
-        gaps: list[float] = []
-        loss = 0.0
-        for done in range(min(passes, _MOST_PASSES)):
-            # Bold steps gain most at first, but would keep some sentences swinging.
-            caution = min(1.0, 0.5 + 0.03 * done)
-            for order in np.array_split(_visits(duals.gaps, generator, evenly=done < 2), calls):
-                if not watch.expired:
-                    visit(order, *problem, duals, self._raw, self._scratch, caution)
-            gap, loss = float(duals.gaps.sum()), float(duals.losses.sum())
-            watch.report(f"pass {done + 1}, log-likelihood about {-loss:,.0f}")
-            stalled = done >= 4 and gap > 0.8 * gaps[-3]
-            if watch.expired or stalled or not _GAP_A_TOLERANCE * tolerance * loss < gap < math.inf:
-                break
-            gaps.append(gap)
-        states = self._table.values
-        states[: len(self._slots)] = self._table.dense[self._slots]
-        weights = np.append(states, np.log(self._steps.onward[self._raw.cells]))
-        helped = (
-            loss < len(self._truth) * math.log(labels) and np.abs(weights).max(initial=0) < 1e50
+    def passes(self, watch: Watch) -> Iterator[Reached]:
+        generator = np.random.default_rng(0)
+        for done in itertools.count():
+            yield Reached(*self.one_pass(done, generator, watch), np.append(*self.raw_weights()))
+
+    def one_pass(
+        self, done: int, generator: np.random.Generator, watch: Watch
+    ) -> tuple[float, float]:
+        """The gap and the loss, after `done` earlier passes."""
+        problem, duals = (
+            (self._tokens, self._truth, self._free, self._table, self._steps),
+            self.duals,
         )
-        return weights if helped else np.zeros(len(weights))
+        calls = 1 + work_of(self._tokens, self._steps.labels) // _STEPS_A_CALL
+        # Bold steps gain most at first, but would keep some sentences swinging.
+        caution = min(1.0, 0.5 + 0.03 * done)
+        for order in np.array_split(_visits(duals.gaps, generator, evenly=done < 2), calls):
+            if not watch.expired:
+                visit(order, *problem, duals, self._raw, self._scratch, caution)
+        return float(duals.gaps.sum()), float(duals.losses.sum())
+
+    def raw_weights(self) -> tuple[Floats, Floats]:
+        """Those of the states and of the moves, before they are shrunk."""
+        raw = self._raw
+        raw.sparse[: len(self._slots)] = raw.dense[self._slots]
+        return raw.sparse, raw.moves
+
+    def resume(self, states: Floats, moves: Floats) -> None:
+        """Go on from these raw weights."""
+        raw, table, steps, limit = self._raw, self._table, self._steps, self._raw.threshold
+        raw.sparse[:], raw.moves[:] = np.where(states == 0, _ALMOST_ZERO, states), moves
+        raw.dense[self._slots] = raw.sparse[: len(self._slots)]
+        if limit:
+            table.values[:] = states - states.clip(-limit, limit)
+            table.dense[self._slots] = table.values[: len(self._slots)]
+        before, after = np.divmod(raw.cells, steps.width)
+        factors = np.exp((moves - moves.clip(-limit, limit)).clip(-MILD / 2, MILD / 2))
+        steps.onward[raw.cells] = steps.backward[after * steps.width + before] = factors
 
 
 def _visits(gaps: Floats, generator: np.random.Generator, *, evenly: bool) -> Ints:
     """As many visits as there are sentences, shared out by the square roots of their gaps."""
     count = len(gaps)
-    if evenly:
+    if evenly or not gaps.any():
         return generator.permutation(count)
     roots = np.sqrt(gaps)
     shares = (1 - _EVEN_SHARE) * roots / roots.sum() + _EVEN_SHARE / count
