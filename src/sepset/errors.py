@@ -41,7 +41,8 @@ class DataError(SepsetError):
 
 def require_whole(
     name: str, given: object, least: int, error: type[SepsetError] = SepsetError
-) -> None:
-    """Refuse an argument that is not an integer, or is too small."""
+) -> int:
+    """An argument as an int, unless it is not an integer or is too small."""
     if isinstance(given, bool) or not (isinstance(given, Integral) and int(given) >= least):
         raise error(f"{name} must be a whole number of at least {least}, not {given!r}.")
+    return int(given)

@@ -13,9 +13,10 @@ from sepset.cli.options import limit_options, model_argument, opened_model
 from sepset.cli.scheduler import scheduler_option
 from sepset.cli.table_options import WORKBOOK_SUFFIXES, TableOptions, file_options, require_no_table
 from sepset.cli.targets import require_writable
+from sepset.core.column_choice import column_names
 from sepset.core.columns import Table
 from sepset.core.dataset import MISSING
-from sepset.core.encoding import column_names, gap_words
+from sepset.core.encoding import gap_words
 from sepset.core.frames import Cells, Labels, free_name
 from sepset.core.states import matched_codes
 from sepset.core.variable import Variable

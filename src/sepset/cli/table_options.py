@@ -87,7 +87,7 @@ def _words(context: object, parameter: object, given: tuple[str, ...]) -> tuple[
 
 
 def _without(table: "Table", ignored: tuple[str, ...] | None) -> "Table":
-    from sepset.core.encoding import column_names
+    from sepset.core.column_choice import column_names
 
     left_out = column_names(table).indices(ignored)
     return table.selected([at for at in range(len(table.names)) if at not in left_out])

@@ -1,6 +1,7 @@
 """Arrays that start on a cache line, so that no vector load straddles two."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,18 @@ from numpy.typing import DTypeLike, NDArray
 _LINE_BYTES = 64
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    return _within(np.zeros(math.prod(shape) + _LINE_BYTES, dtype), shape)
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = float) -> NDArray[Any]:
+    return _aligned(np.zeros, shape, dtype)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    return _within(np.empty(math.prod(shape) + _LINE_BYTES, dtype), shape)
+def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike = float) -> NDArray[Any]:
+    return _aligned(np.empty, shape, dtype)
 
 
-def _within(room: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def _aligned(
+    make: Callable[..., NDArray[Any]], shape: int | tuple[int, ...], dtype: DTypeLike
+) -> NDArray[Any]:
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
+    room = make(size + _LINE_BYTES, dtype)
     skipped = -room.ctypes.data % _LINE_BYTES // room.itemsize
-    return room[skipped : skipped + math.prod(shape)].reshape(shape)
+    return room[skipped : skipped + size].reshape(shape)

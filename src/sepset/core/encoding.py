@@ -1,24 +1,22 @@
-"""From any table to a Dataset: which columns are meant, and the code of each cell."""
+"""From any table to a Dataset: the states of each column, and the code of each cell."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from sepset.core.bins import doubt, numbers_in
+from sepset.core.column_choice import Bins, bins_by_column, chosen_columns, column_names, places_of
 from sepset.core.columns import Column, Table, in_order_of, table_of
 from sepset.core.dataset import MISSING, Codes, Dataset, checked_counts, code_type, empty_codes
 from sepset.core.doubts import Doubt, summary
 from sepset.core.states import UNKNOWN, gap_key, inferred_variable, matched_codes, spelling
 from sepset.core.variable import Variable
 from sepset.errors import DataError
-from sepset.names import Names, OneOrMore, first_repeat, listing, misspelling, several
+from sepset.names import OneOrMore, listing, misspelling, several
 from sepset.runtime.arrays import Floats
-
-Bins: TypeAlias = int | Mapping[Any, int | Iterable[float]] | None
-"""A number of bins for every numeric column with more values, or by column a number or the cuts."""
 
 
 def as_dataset(
@@ -141,7 +139,7 @@ def evidence_in(
     the message for the first unknown cell, if any, and the columns that are no variable's.
     """
     names = column_names(table)
-    places = _places([variable.name for variable in variables], names)
+    places = places_of([variable.name for variable in variables], names)
     if all(at is None for at in places) and len(variables) > 1:
         raise DataError(
             f"No column of {table.file or 'the table'} ({listing(table.names)}) is a variable of "
@@ -167,80 +165,11 @@ def evidence_in(
     return codes, min(faults)[1] if faults else None, unused
 
 
-def column_names(table: Table) -> Names:
-    """The columns, ready for look-up. A repeat is an error."""
-    names = tuple(name.strip() for name in table.names)
-    if (name := first_repeat(filter(None, names))) is not None:
-        raise DataError(f"{table.file or 'The table'} has the column {name} twice.")
-    return _ColumnNames(names, table.file or "The table", "column", DataError)
-
-
-class _ColumnNames(Names):
-    """Where several columns may be given, so may "Id,Date", unless that names one."""
-
-    def indices(self, given: OneOrMore) -> list[int]:
-        names: list[object] = []
-        for name in several(given):
-            is_list = isinstance(name, str) and "," in name and self.find(name) is None
-            names += str(name).split(",") if is_list else [name]
-        return super().indices(names)
-
-
 def gap_words(missing: OneOrMore) -> frozenset[str] | None:
     """The words that were named as missing, as they are compared."""
     if missing is None:
         return None
     return frozenset(gap_key(spelling(word)) for word in several(missing))
-
-
-def chosen_columns(
-    variables: OneOrMore, table: Table, names: Names, left_out: set[int], *, allow_absent: bool
-) -> tuple[list[Variable | str], list[int | None]]:
-    """What to encode, and from which columns."""
-    if variables is None:
-        kept = [at for at in range(len(names.names)) if at not in left_out]
-        for at in kept:
-            if not names.names[at]:
-                raise DataError(
-                    f"Column {at + 1} of {table.file or 'the table'} has no name. Name it, or "
-                    "leave it out with ignore='' (--ignore '')."
-                )
-        return [names.names[at] for at in kept], list(kept)
-    listed = variables.values() if isinstance(variables, Mapping) else several(variables)
-    wanted = [v if isinstance(v, Variable) else str(v) for v in listed]
-    if (name := first_repeat(map(str, wanted))) is not None:
-        raise DataError(f"The variable {name} is asked for twice.")
-    places = [None if at in left_out else at for at in _places(list(map(str, wanted)), names)]
-    for variable, place in zip(wanted, places, strict=True):
-        if place is None and not (allow_absent and isinstance(variable, Variable)):
-            names.index(variable)
-            raise DataError(f"{table.file or 'The table'} has no column left for {variable}.")
-    return wanted, places
-
-
-def _places(wanted: Sequence[str], columns: Names) -> list[int | None]:
-    """Each variable's column. A column that is one variable's exactly is not also another's."""
-    variables = Names(tuple(wanted), "The model", "variable", DataError)
-    places: list[int | None] = [columns.positions.get(name) for name in wanted]
-    for at, name in enumerate(columns.names):
-        if name not in variables.positions and (position := variables.find(name)) is not None:
-            if (other := places[position]) is None:
-                places[position] = at
-            elif columns.names[other] != wanted[position]:
-                raise DataError(
-                    f"The columns {columns.names[other]} and {name} both match {wanted[position]}."
-                )
-    return places
-
-
-def bins_by_column(bins: Bins, names: Names) -> tuple[int | None, dict[int, Any]]:
-    """The number for all columns, which a mapping may give under None, and those for some."""
-    by_name: Mapping[Any, Any] = bins if isinstance(bins, Mapping) else {None: bins}
-    default: Any = by_name.get(None)
-    if default is not None and not (isinstance(default, int | np.integer) and default >= 2):
-        raise DataError(f"bins must be a count of at least 2, or a dict by column, not {bins!r}.")
-    by_column = {names.index(name): own for name, own in by_name.items() if name is not None}
-    return None if default is None else int(default), by_column
 
 
 def _matched(

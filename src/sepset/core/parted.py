@@ -11,18 +11,10 @@ import numpy as np
 
 from sepset.core import census
 from sepset.core.bins import binned_variable
+from sepset.core.column_choice import Bins, bins_by_column, chosen_columns, column_names
 from sepset.core.columns import Column, Table, column_of, table_of
 from sepset.core.dataset import MISSING, Dataset, code_type, empty_codes
-from sepset.core.encoding import (
-    Bins,
-    as_dataset,
-    bins_by_column,
-    blaming,
-    chosen_columns,
-    column_names,
-    counts_in,
-    gap_words,
-)
+from sepset.core.encoding import as_dataset, blaming, counts_in, gap_words
 from sepset.core.states import inferred_variable, spelling
 from sepset.core.variable import Variable
 from sepset.errors import DataError

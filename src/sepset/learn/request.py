@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from sepset.core.encoding import column_names
+from sepset.core.column_choice import column_names
 from sepset.core.parted import PartedData, as_parted_data, header_of
 from sepset.core.variable import Variable
 from sepset.engines.request import Request

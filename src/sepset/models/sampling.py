@@ -16,7 +16,7 @@ from sepset.engines.estimating.methods import check_options
 from sepset.engines.exact.refusal import suggesting_approximation
 from sepset.engines.sampling.ancestral import Codes
 from sepset.engines.sampling.independent import IndependentDraws, independent_draws
-from sepset.errors import IntractableError, SepsetError
+from sepset.errors import IntractableError, SepsetError, require_whole
 from sepset.runtime.arrays import Ints
 from sepset.runtime.limits import require_bytes
 from sepset.runtime.parts import require_dask
@@ -75,8 +75,7 @@ def sampled_parts(
 ) -> tuple["Spread[tuple[range, Dataset]]", list[int]]:
     """The same rows in parts that Dask draws when it is asked; and the rows that bound them."""
     _check(order)
-    if not isinstance(partitions, Integral) or isinstance(partitions, bool) or int(partitions) < 1:
-        raise SepsetError(f"partitions must be a whole number of at least 1, not {partitions!r}.")
+    require_whole("partitions", partitions, 1)
     if order.method != "exact":
         raise SepsetError(
             'Only method="exact" draws samples in partitions: a Markov chain cannot be divided.'
@@ -142,5 +141,5 @@ def _check(order: Order) -> None:
         methods = ", ".join(f'"{each}"' for each in METHODS)
         raise SepsetError(f"sample has no method {method!r}. Its methods are {methods}.")
     check_options("exact", iterations, time_limit, seed, None)
-    if spacing is not None and not (isinstance(spacing, Integral) and spacing >= 1):
-        raise SepsetError(f"spacing must be a whole number of at least 1, not {spacing!r}.")
+    if spacing is not None:
+        require_whole("spacing", spacing, 1)

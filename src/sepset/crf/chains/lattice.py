@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.core.alignment import aligned_empty
 from sepset.crf.chains.annotations import Annotations
 from sepset.crf.chains.forward_backward import MILD, Steps, Sums, sum_in_logs, sum_plainly
 from sepset.crf.chains.sentences import Tokens
-from sepset.crf.chains.weights import StateTable, aligned, label_costs, lanes_width
+from sepset.crf.chains.weights import StateTable, label_costs, lanes_width
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.limits import current_limits, require_bytes
 
@@ -34,7 +35,7 @@ class Bans(NamedTuple):
 
 def bans_of(annotations: Annotations) -> Bans:
     count, labels = annotations.sets.shape
-    rows = aligned(count * lanes_width(labels)).reshape(count, -1)
+    rows = aligned_empty(count * lanes_width(labels)).reshape(count, -1)
     rows[:] = np.inf
     rows[:, :labels][annotations.sets] = 0
     return Bans(annotations.choices, rows.ravel())
@@ -56,7 +57,7 @@ def blocks_of(bounds: Ints, labels: int) -> list[Block]:
 def steps_of(transitions: Floats, forbidden: Flags | None = None) -> Steps:
     """The costs are counted down from the greatest weight."""
     labels, width = len(transitions), lanes_width(len(transitions))
-    costs, onward, backward = aligned(3 * width * width).reshape(3, width, width)
+    costs, onward, backward = aligned_empty(3 * width * width).reshape(3, width, width)
     costs[:] = np.inf
     costs[:labels, :labels] = transitions.max() - transitions
     if forbidden is not None:
@@ -80,7 +81,7 @@ class Lattice:
     def costs(self, block: Block, bans: Bans) -> tuple[Floats, Floats]:
         """The flat costs of the block's labels, and the floor that was taken off each token's."""
         choices, width = bans.choices[block.tokens], self.steps.width
-        costs, floors = aligned(len(choices) * width), np.empty(len(choices))
+        costs, floors = aligned_empty(len(choices) * width), np.empty(len(choices))
         begin = block.tokens.start
         label_costs(self.tokens, begin, self.table, choices, bans.rows, width, costs, floors)
         return costs, floors
@@ -88,6 +89,8 @@ class Lattice:
     def sums(self, block: Block, costs: Floats, *, pairs: bool = False) -> Sums:
         labels, width = self.steps.labels, self.steps.width
         log_sums = np.zeros(len(block.bounds) - 1)
-        sums = Sums(log_sums, aligned(len(costs)), np.zeros(labels * width * pairs))
-        self._sum(costs, block.bounds, self.steps, sums, aligned(block.longest * (2 * width + 1)))
+        sums = Sums(log_sums, aligned_empty(len(costs)), np.zeros(labels * width * pairs))
+        self._sum(
+            costs, block.bounds, self.steps, sums, aligned_empty(block.longest * (2 * width + 1))
+        )
         return sums

@@ -8,12 +8,13 @@ weight's gradient is its feature's expectation under the first sum, less that un
 
 import numpy as np
 
+from sepset.core.alignment import aligned_empty
 from sepset.crf.chains.annotations import Annotations, unconstrained
 from sepset.crf.chains.features import Features, Occurrences, Singles, sum_features
 from sepset.crf.chains.forward_backward import Steps, Sums
 from sepset.crf.chains.lattice import Block, Lattice, bans_of, blocks_of, steps_of, work_of
 from sepset.crf.chains.sentences import Tokens
-from sepset.crf.chains.weights import aligned, fill_rows, lanes_width, state_table
+from sepset.crf.chains.weights import fill_rows, lanes_width, state_table
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.lanes import LANES
@@ -74,7 +75,7 @@ class Likelihood:
 
     def _gather(self, found: Occurrences, out: Floats) -> None:
         def gather(span: Ints) -> None:
-            row = aligned(lanes_width(self._labels), np.float32)
+            row = aligned_empty(lanes_width(self._labels), np.float32)
             sum_features(found, self.table, span, self.residuals, self._labels, row, out)
 
         in_parallel(gather, self._spans)

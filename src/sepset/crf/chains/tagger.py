@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,7 +27,7 @@ from sepset.crf.chains.weights import (
     state_table,
 )
 from sepset.crf.templates import Template, template_of
-from sepset.errors import DataError, SepsetError
+from sepset.errors import DataError, require_whole
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import expect_work
 
@@ -143,7 +142,7 @@ class ChainCRF:
         own = np.flatnonzero(
             (pairs[:, 1] == label_names(self.labels).index(label)) & (strengths > 0)
         )
-        top = own[np.argsort(-strengths[own], kind="stable")[: _positive(n, "n")]]
+        top = own[np.argsort(-strengths[own], kind="stable")[: require_whole("n", n, 1)]]
         return {attributes[pairs[at, 0]]: float(values[at]) for at in top}
 
     def predict(
@@ -158,7 +157,7 @@ class ChainCRF:
         self, k: int, X: Sentences, *, allowed: Marks | None = None, forbidden: Forbidden = None
     ) -> list[list[Labelling]]:
         """Each sentence's k best labellings, or all if there are fewer, given the constraints."""
-        k = _positive(k, "k")
+        k = require_whole("k", k, 1)
         return [
             list(map(Labelling, self._named(paths), logs.tolist()))
             for paths, logs in self._decoder(self._tokens(X), allowed, forbidden).ranked(k)
@@ -244,9 +243,3 @@ class ChainCRF:
     def _named(self, numbers: Ints) -> list[Any]:
         named: list[Any] = np.array(self.labels, object)[numbers].tolist()
         return named
-
-
-def _positive(count: object, name: str) -> int:
-    if not (isinstance(count, Integral) and int(count) >= 1):
-        raise SepsetError(f"{name} must be a whole number of at least 1, not {count!r}.")
-    return int(count)

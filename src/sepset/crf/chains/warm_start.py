@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.core.alignment import aligned_empty
 from sepset.crf.chains.annotations import Annotations, unconstrained
 from sepset.crf.chains.dual_steps import Duals, Raw, Scratch, stiffness, visit
 from sepset.crf.chains.forward_backward import MILD, Sums
@@ -25,7 +26,6 @@ from sepset.crf.chains.lattice import bans_of, steps_of, work_of
 from sepset.crf.chains.likelihood import Likelihood
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.shares import Extent
-from sepset.crf.chains.weights import aligned
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.limits import require_bytes
 from sepset.runtime.progress import Watch
@@ -107,7 +107,7 @@ class Ascent:
         self._slots = np.repeat(np.arange(rows) * width, np.diff(table.starts[: rows + 1]))
         self._slots += table.labels[: len(self._slots)]
         dense, sparse = (
-            (aligned(len(table.dense)), weights.copy()) if l1 else (table.dense, weights)
+            (aligned_empty(len(table.dense)), weights.copy()) if l1 else (table.dense, weights)
         )
         dense[:] = 0
         dense[self._slots] = _ALMOST_ZERO
@@ -122,10 +122,10 @@ class Ascent:
         longest = int(np.diff(tokens.bounds).max())
         self._scratch = Scratch(
             np.zeros(2, np.int64),
-            aligned(longest * width),
+            aligned_empty(longest * width),
             np.empty(longest),
-            Sums(np.zeros(1), aligned(longest * width), np.zeros(labels * width)),
-            aligned(longest * (2 * width + 1)),
+            Sums(np.zeros(1), aligned_empty(longest * width), np.zeros(labels * width)),
+            aligned_empty(longest * (2 * width + 1)),
             np.zeros(width),
         )
 

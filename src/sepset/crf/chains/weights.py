@@ -6,11 +6,12 @@ occurrences, so they come first and also get dense rows, which are added a vecto
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.core.alignment import aligned_empty
 from sepset.crf.chains.annotations import Label
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.vocabulary import Indices
@@ -18,8 +19,6 @@ from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel
 from sepset.runtime.lanes import LANES, first, least, lesser, load, prefetch, spread, store
 from sepset.runtime.limits import require_bytes
-
-_CACHE_LINE = 64
 
 
 class Weights(NamedTuple):
@@ -42,13 +41,6 @@ class StateTable(NamedTuple):
 
 def lanes_width(labels: int) -> int:
     return -(-labels // LANES) * LANES
-
-
-def aligned(size: int, dtype: Any = np.float64) -> NDArray[Any]:
-    """An empty array whose vectors do not straddle cache lines."""
-    spare = np.empty(size + _CACHE_LINE, dtype)
-    skipped = -spare.__array_interface__["data"][0] % _CACHE_LINE // spare.itemsize
-    return spare[skipped : skipped + size]
 
 
 def is_dense(counts: Ints, labels: int) -> NDArray[np.bool_]:
@@ -88,7 +80,7 @@ def state_table(counts: Ints, labels: Indices, values: Floats, label_count: int)
     cells = (int(is_dense(counts, label_count).sum()) + 1) * lanes_width(label_count)
     require_bytes(8 * cells, "The table of weights")
     starts = np.concatenate([[0], counts, [0]]).cumsum().astype(np.uint32)
-    table = StateTable(starts, labels, values, aligned(cells))
+    table = StateTable(starts, labels, values, aligned_empty(cells))
     table.dense[:] = 0
     return table
 

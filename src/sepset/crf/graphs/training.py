@@ -6,7 +6,6 @@ above zero, and below it steeper than any gradient if S is large enough.
 """
 
 import math
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from sepset.crf.bags import Examples
 from sepset.crf.graphs.reading import read_examples
 from sepset.crf.graphs.shares import HISTORY, Share
 from sepset.engines.request import Request
-from sepset.errors import SepsetError
+from sepset.errors import SepsetError, require_whole
 from sepset.learn.curvature import dot
 from sepset.learn.optimiser import minimize
 from sepset.learn.priors import amount
@@ -48,8 +47,8 @@ class Settings(NamedTuple):
                 quoted = ", ".join(f'"{choice}"' for choice in choices)
                 raise SepsetError(f"{name} must be one of {quoted}, not {given!r}.")
         count = self.label_count
-        if count is not None and not (isinstance(count, Integral) and count >= 2):
-            raise SepsetError(f"label_count must be a whole number of at least 2, not {count!r}.")
+        if count is not None:
+            require_whole("label_count", count, 2)
         l2, l1, tolerance = (amount(getattr(self, n), n) for n in ("l2", "l1", "tolerance"))
         return self._replace(l2=l2, l1=l1, tolerance=tolerance, label_count=count and int(count))
 

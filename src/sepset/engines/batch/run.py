@@ -83,8 +83,8 @@ def answer(
     count, wants_counts = codes.shape[1], weights is not None
     lanes = lanes_for(plan, count, wants_counts=wants_counts)
     space = Space(
-        aligned_empty((plan.arena_cells, lanes), float),
-        aligned_empty((plan.arena_cells if wants_counts else 0, lanes), float),
+        aligned_empty((plan.arena_cells, lanes)),
+        aligned_empty((plan.arena_cells if wants_counts else 0, lanes)),
         np.zeros(len(numbers.packed.entries) + 1 if wants_counts else 0),
         np.empty((len(plan.nodes), 2)),
         np.empty((4, lanes)),

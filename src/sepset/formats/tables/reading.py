@@ -13,9 +13,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sepset.core.column_choice import Bins, column_names
 from sepset.core.columns import Column, Table, joined
 from sepset.core.dataset import Dataset
-from sepset.core.encoding import Bins, as_dataset, column_names
+from sepset.core.encoding import as_dataset
 from sepset.errors import DataError, FormatError
 from sepset.formats.files import FilePath
 from sepset.formats.tables.delimited import delimited_tables

@@ -6,7 +6,7 @@ import numpy as np
 
 from sepset.core.parted import is_parted
 from sepset.engines.request import Request
-from sepset.errors import SepsetError
+from sepset.errors import SepsetError, require_whole
 from sepset.graph import DAG
 from sepset.graph.nodes import Edges
 from sepset.independence.empirical.measures import Tables
@@ -18,7 +18,7 @@ from sepset.learn.structure.completion import completed
 from sepset.learn.structure.found import Conflict, LearnedCPDAG, LearnedDAG, LearnedUndirectedGraph
 from sepset.learn.structure.neighbourhoods import sparse_network, usual_penalty
 from sepset.learn.structure.parted_trees import tree_of_parts
-from sepset.learn.structure.preparation import Prepared, prepared, rules_of, whole_number
+from sepset.learn.structure.preparation import Prepared, prepared, rules_of
 from sepset.learn.structure.scores import Score, score_named
 from sepset.learn.structure.search import ATTEMPTS, search
 from sepset.learn.structure.trees import best_tree, mutual_information
@@ -122,7 +122,7 @@ def _by_search(
     def learn(tally: Tally, start: Flags | None, attempts: int = 0) -> Flags:
         return search(tally, judge, rules, attempts, watch, start)
 
-    attempts = whole_number(iterations, "iterations")
+    attempts = require_whole("iterations", iterations, 0)
     arcs = learn(*_filled(rows, learn, watch), attempts)
     return LearnedDAG(rows.pairs(arcs), list(rows.data.variables))
 
@@ -154,7 +154,7 @@ def _by_tests(
     rows: Prepared, watch: Watch, test: str = "g", alpha: float = 0.05, max_given: int | None = None
 ) -> LearnedCPDAG:
     tester, names = Tester(test, alpha), rows.names.names
-    deepest = len(names) if max_given is None else whole_number(max_given, "max_given")
+    deepest = len(names) if max_given is None else require_whole("max_given", max_given, 0)
 
     def ask(questions: list[Question]) -> Floats:
         parts = np.array(questions)

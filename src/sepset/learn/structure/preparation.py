@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepset.core.dataset import Dataset
 from sepset.core.encoding import as_dataset
-from sepset.errors import DataError, IntractableError, ModelError, SepsetError
+from sepset.errors import DataError, IntractableError, ModelError, SepsetError, require_whole
 from sepset.graph import DAG
 from sepset.graph.nodes import Edges, number_mixed_edges
 from sepset.independence.empirical.significance import weights_of
@@ -106,7 +105,7 @@ def rules_of(rows: Prepared, required: Edges, forbidden: Edges, max_parents: obj
         DAG(rows.pairs(needed))
     except ModelError as error:
         raise ModelError(f"The required arcs cannot all be kept. {error}") from None
-    most = size if max_parents is None else whole_number(max_parents, "max_parents")
+    most = size if max_parents is None else require_whole("max_parents", max_parents, 0)
     for name, count, parents in zip(rows.names.names, states.tolist(), needed, strict=True):
         if parents.sum() > most:
             raise ModelError(f"{name} has {parents.sum()} required parents; max_parents is {most}.")
@@ -115,12 +114,6 @@ def rules_of(rows: Prepared, required: Edges, forbidden: Edges, max_parents: obj
     return Rules(
         needed, needed | (~banned & ~np.eye(size, dtype=bool) & np.outer(varies, varies)), most
     )
-
-
-def whole_number(given: object, name: str) -> int:
-    if not isinstance(given, Integral) or int(given) < 0:
-        raise SepsetError(f"{name} must be a whole number of at least 0, not {given!r}.")
-    return int(given)
 
 
 def _arcs(rows: Prepared, given: Edges | DAG, what: str) -> Flags:

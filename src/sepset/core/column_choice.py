@@ -1,0 +1,83 @@
+"""Which of a table's columns are meant, by the names of variables and in options."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sepset.core.columns import Table
+from sepset.core.variable import Variable
+from sepset.errors import DataError
+from sepset.names import Names, OneOrMore, first_repeat, several
+
+Bins: TypeAlias = int | Mapping[Any, int | Iterable[float]] | None
+"""A number of bins for every numeric column with more values, or by column a number or the cuts."""
+
+
+def column_names(table: Table) -> Names:
+    """The columns, ready for look-up. A repeat is an error."""
+    names = tuple(name.strip() for name in table.names)
+    if (name := first_repeat(filter(None, names))) is not None:
+        raise DataError(f"{table.file or 'The table'} has the column {name} twice.")
+    return _ColumnNames(names, table.file or "The table", "column", DataError)
+
+
+class _ColumnNames(Names):
+    """Where several columns may be given, so may "Id,Date", unless that names one."""
+
+    def indices(self, given: OneOrMore) -> list[int]:
+        names: list[object] = []
+        for name in several(given):
+            is_list = isinstance(name, str) and "," in name and self.find(name) is None
+            names += str(name).split(",") if is_list else [name]
+        return super().indices(names)
+
+
+def chosen_columns(
+    variables: OneOrMore, table: Table, names: Names, left_out: set[int], *, allow_absent: bool
+) -> tuple[list[Variable | str], list[int | None]]:
+    """What to encode, and from which columns."""
+    if variables is None:
+        kept = [at for at in range(len(names.names)) if at not in left_out]
+        for at in kept:
+            if not names.names[at]:
+                raise DataError(
+                    f"Column {at + 1} of {table.file or 'the table'} has no name. Name it, or "
+                    "leave it out with ignore='' (--ignore '')."
+                )
+        return [names.names[at] for at in kept], list(kept)
+    listed = variables.values() if isinstance(variables, Mapping) else several(variables)
+    wanted = [v if isinstance(v, Variable) else str(v) for v in listed]
+    if (name := first_repeat(map(str, wanted))) is not None:
+        raise DataError(f"The variable {name} is asked for twice.")
+    places = [None if at in left_out else at for at in places_of(list(map(str, wanted)), names)]
+    for variable, place in zip(wanted, places, strict=True):
+        if place is None and not (allow_absent and isinstance(variable, Variable)):
+            names.index(variable)
+            raise DataError(f"{table.file or 'The table'} has no column left for {variable}.")
+    return wanted, places
+
+
+def places_of(wanted: Sequence[str], columns: Names) -> list[int | None]:
+    """Each variable's column. A column that is one variable's exactly is not also another's."""
+    variables = Names(tuple(wanted), "The model", "variable", DataError)
+    places: list[int | None] = [columns.positions.get(name) for name in wanted]
+    for at, name in enumerate(columns.names):
+        if name not in variables.positions and (position := variables.find(name)) is not None:
+            if (other := places[position]) is None:
+                places[position] = at
+            elif columns.names[other] != wanted[position]:
+                raise DataError(
+                    f"The columns {columns.names[other]} and {name} both match {wanted[position]}."
+                )
+    return places
+
+
+def bins_by_column(bins: Bins, names: Names) -> tuple[int | None, dict[int, Any]]:
+    """The number for all columns, which a mapping may give under None, and those for some."""
+    by_name: Mapping[Any, Any] = bins if isinstance(bins, Mapping) else {None: bins}
+    default: Any = by_name.get(None)
+    if default is not None and not (isinstance(default, int | np.integer) and default >= 2):
+        raise DataError(f"bins must be a count of at least 2, or a dict by column, not {bins!r}.")
+    by_column = {names.index(name): own for name, own in by_name.items() if name is not None}
+    return None if default is None else int(default), by_column
