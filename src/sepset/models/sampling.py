@@ -75,7 +75,7 @@ def sampled_parts(
 ) -> tuple["Spread[tuple[range, Dataset]]", list[int]]:
     """The same rows in parts that Dask draws when it is asked; and the rows that bound them."""
     _check(order)
-    require_whole("partitions", partitions, 1)
+    partitions = require_whole("partitions", partitions, 1)
     if order.method != "exact":
         raise SepsetError(
             'Only method="exact" draws samples in partitions: a Markov chain cannot be divided.'
@@ -85,7 +85,7 @@ def sampled_parts(
 
     if (draws := _draws(model, evidence, order, Watch(""))) is None:
         raise model._impossibility(evidence)
-    count = max(1, min(int(partitions), int(order.rows)))
+    count = max(1, min(partitions, int(order.rows)))
     bounds = [int(order.rows) * at // count for at in range(count + 1)]
     spans = Spread.of([range(*ends) for ends in pairwise(bounds)])
     return spans.map(_drawn, draws, model._variables, model._form.cardinalities), bounds

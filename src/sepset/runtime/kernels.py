@@ -116,9 +116,6 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function)
 
 
-subroutine = kernel
-
-
 def inline_kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Mark a small function that kernels call in their loops."""
     return Kernel(function, inline=True)

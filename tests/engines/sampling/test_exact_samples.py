@@ -6,9 +6,9 @@ from scipy.stats import chisquare
 
 import sepset as ss
 from sepset.engines.sampling import tree_draws
-from sepset.engines.sampling.streams import key_for, random_word, uniform
 from sepset.models.sampling import Order, sampled
 from sepset.runtime.kernels import forced_mode
+from sepset.runtime.streams import key_for, random_word, uniform
 
 
 def test_the_generator_is_splitmix64():

@@ -14,7 +14,7 @@ from sepset.crf.chains.lattice import Bans
 from sepset.crf.chains.sentences import Tokens
 from sepset.crf.chains.weights import StateTable, label_costs
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 from sepset.runtime.lanes import LANES, lesser, load, spread, store
 
 _SETTLED = 1e-12  # a token's squared change that is not worth passing on to the weights
@@ -70,7 +70,7 @@ def _shrunk(weight: float, threshold: float) -> float:
     return weight - min(threshold, max(-threshold, weight))
 
 
-@subroutine
+@kernel
 def _push(tokens: Tokens, token: int, changes: Floats, raw: Raw, table: StateTable) -> None:
     """Take the changes, times each attribute's value, from the weights of a token's attributes."""
     width, zero, one = len(changes), spread(changes, 0.0), spread(changes, 1.0)

@@ -14,7 +14,7 @@ import math
 from typing import NamedTuple
 
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 from sepset.runtime.lanes import (
     LANES,
     Lanes,
@@ -137,7 +137,7 @@ def sum_plainly(costs: Floats, bounds: Ints, steps: Steps, sums: Sums, scratch: 
             store(alpha, lane, load(alpha, lane) * load(beta, lane))
 
 
-@subroutine
+@kernel
 def _soft_least(costs: Floats, at: int, steps: Floats, step: int, stride: int, count: int) -> float:
     """-ln of the sum over n of exp(-costs[at + n] - steps[step + n * stride])."""
     lowest, total = math.inf, 0.0
@@ -150,7 +150,7 @@ def _soft_least(costs: Floats, at: int, steps: Floats, step: int, stride: int, c
     return lowest - math.log(total)
 
 
-@subroutine
+@kernel
 def _level(costs: Floats, at: int, count: int) -> float:
     """Shift costs so that their exp(-cost) sum to 1, and return the shift."""
     lowest, total = math.inf, 0.0

@@ -15,7 +15,7 @@ from sepset.engines.batch.plan import FINDING, GATHERED, KIND, SHARED, STEP
 from sepset.engines.batch.products import DOWN, DOWN_IN_LOGS, UP, UP_IN_LOGS, Space, sweep
 from sepset.engines.exact.tree import CELLS, LEFT, RIGHT, SIZE, VALUE
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 _LOW, _HIGH = range(2)
 _SHIFT, _DOUBT, _MOST, _LEAST = range(4)  # rows of Space.notes
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
     is_lost: Flags
 
 
-@subroutine
+@kernel
 def _visit_entries(
     nodes: Ints,
     sizes: Ints,
@@ -80,7 +80,7 @@ def _visit_entries(
                 space.values[start + cell, lane] = tables.entries[np.uint64(offset + places[lane])]
 
 
-@subroutine
+@kernel
 def _rescale(space: Space, start: int, size: int, lanes: int, in_logs: bool) -> float:
     """Bring each lane's largest entry near 1, and return the least exponent not in doubt."""
     values, notes, low = space.values, space.notes, 0.0
@@ -114,7 +114,7 @@ def _rescale(space: Space, start: int, size: int, lanes: int, in_logs: bool) -> 
     return low
 
 
-@subroutine
+@kernel
 def _fill(table: Floats, start: int, size: int, lanes: int, value: float) -> None:
     for cell in range(start, start + size):
         row = table[cell]

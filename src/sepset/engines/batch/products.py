@@ -12,7 +12,7 @@ import numpy as np
 from sepset.engines.batch.plan import KIND, SHARED
 from sepset.engines.exact.tree import CELLS, LEFT, RIGHT, SCOPE, VALUE, WIDTH
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import subroutine
+from sepset.runtime.kernels import kernel
 
 UP, DOWN, UP_IN_LOGS, DOWN_IN_LOGS = range(4)
 
@@ -33,7 +33,7 @@ class Space(NamedTuple):
     axis_of: Ints  # (n,): -1 between steps
 
 
-@subroutine
+@kernel
 def _list_axes(nodes: Ints, scopes: Ints, sizes: Ints, node: int, axes: Ints, axis_of: Ints) -> int:
     """The axes of a step's product, fastest first, and how many they are."""
     count = 0
@@ -54,7 +54,7 @@ def _list_axes(nodes: Ints, scopes: Ints, sizes: Ints, node: int, axes: Ints, ax
     return count
 
 
-@subroutine
+@kernel
 def sweep(
     job: int,
     nodes: Ints,

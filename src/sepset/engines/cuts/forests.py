@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sepset.engines.cuts.network import MOST_NODES, Network, Steps, degree, follow, outward
 from sepset.runtime.arrays import Flags, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 ROOT, _ORPHAN = -1, -2  # as a parent
 SOURCE, SINK = range(2)
@@ -182,7 +182,7 @@ def _mend(network: Network, steps: Steps, forests: Forests, side: int, node: int
             levels[node] = 0
 
 
-@subroutine
+@kernel
 def settle(network: Network, steps: Steps, forests: Forests, side: int, node: int) -> int:
     if side > 0:  # a copy compiled for each side is a sixth faster
         return _mend(network, steps, forests, 1, node)

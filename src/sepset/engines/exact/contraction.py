@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sepset.engines.exact.layout import AXIS_COLUMNS, IN_LEFT, IN_OUT, IN_RIGHT, LENGTH
 from sepset.engines.exact.tree import NO_ROWS
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 SUM, LOG_SUM, LOG_MAX = range(3)
 
@@ -49,13 +49,13 @@ def fill(table: Floats, size: int, entry: float) -> None:
         table[at] = entry
 
 
-@subroutine
+@kernel
 def log_add(a: float, b: float) -> float:
     high, low = max(a, b), min(a, b)
     return high if low <= high - 40.0 else high + math.log1p(math.exp(low - high))
 
 
-@subroutine
+@kernel
 def _unroll(axes: Ints, column: int, offsets: Offsets) -> int:
     offsets[0], count = 0, 1
     for axis in range(len(axes) - 1, -1, -1):
@@ -86,7 +86,7 @@ def _advance(
     return left, right, out, past_out, past_right
 
 
-@subroutine
+@kernel
 def _prepare(axes: Ints, outer: int, middle: int, scratch: Scratch) -> tuple[int, int, int]:
     """Unroll a nest. Returns its outer turns, its middle rows and its inner width."""
     offsets, turns = scratch.offsets, 1
@@ -106,7 +106,7 @@ def _gather(table: Floats, offsets: Offsets, width: int, buffer: Floats) -> None
         buffer[at] = table[offsets[at]]
 
 
-@subroutine
+@kernel
 def contract(
     mode: int,
     axes: Ints,
@@ -167,7 +167,7 @@ def contract(
                     target[i] = log_add(target[i], scale + source[i])
 
 
-@subroutine
+@kernel
 def differentiate(
     mode: int,
     axes: Ints,

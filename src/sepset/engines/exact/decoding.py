@@ -15,7 +15,7 @@ from sepset.engines.exact.layout import IN_LEFT, IN_OUT, IN_RIGHT, LENGTH, VARIA
 from sepset.engines.exact.run import Run
 from sepset.engines.exact.tree import AXES, AXES_END, LEAF, LEFT, RIGHT, SUMS, VALUE, Tree
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import expect_work, kernel, subroutine
+from sepset.runtime.kernels import expect_work, kernel
 
 _BEST = -1
 
@@ -55,7 +55,7 @@ def ranked(run: Run, k: int) -> Iterator[tuple[Ints, float]]:
             candidates = heapq.nsmallest(wanted, candidates)
 
 
-@subroutine
+@kernel
 def _weight(axes: Ints, left: Floats, right: Floats, choice: int, digits: Ints) -> float:
     """Write a choice into the digits of a step's own variables, and return its log weight."""
     in_left = in_right = 0

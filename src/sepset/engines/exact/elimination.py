@@ -27,7 +27,7 @@ from sepset.engines.exact.fill_graph import (
     slot_of,
 )
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 MAX_WIDTH = 60
 MAX_TABLE = 2.0**MAX_WIDTH
@@ -68,7 +68,7 @@ def connect(graph: Graph, starts: Ints, scopes: Ints, sizes: Ints, common: Ints)
     return DONE
 
 
-@subroutine
+@kernel
 def _rescore(nodes: Ints, keys: Ints, rule: int, bias: float, late: bool, variable: int) -> None:
     """Put the variable's key in the tournament tree, whose root is the next to go."""
     key = _NO_KEY

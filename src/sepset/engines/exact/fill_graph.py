@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 # Columns of Graph.nodes. An edge weighs the product of its ends' weights, and BITS is the
 # log of a size in fixed point, which adds and subtracts without drift.
@@ -80,7 +80,7 @@ def _rehash(old: Ints, new: Ints) -> None:
             new[slot_of(new, key >> INDEX_BITS, key & (2**INDEX_BITS - 1))] = key
 
 
-@subroutine
+@kernel
 def join(nodes: Ints, links: Ints, edges: Ints, tally: Ints, a: int, b: int, common: Ints) -> int:
     """Add the edge a-b, and list the neighbours that they share, whose fill has fallen."""
     if nodes[a, DEGREE] > nodes[b, DEGREE]:

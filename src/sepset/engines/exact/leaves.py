@@ -9,7 +9,7 @@ from sepset.engines.exact.scaling import HIGH, LOW, REACH, SHIFT, Source, recent
 from sepset.engines.exact.support import Domains, list_cells
 from sepset.engines.exact.tree import RIGHT, SCOPE, SIZE, UNIT, VALUE, WIDTH, Tree
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 WEIGHTED = -2  # as a finding: the variable has a likelihood
 
@@ -69,7 +69,7 @@ def load_leaf(
     return True
 
 
-@subroutine
+@kernel
 def _weigh(
     mode: int, table: Floats, stride: int, states: Ints, finding: int, weights: Floats
 ) -> float:
@@ -88,7 +88,7 @@ def _weigh(
     return least
 
 
-@subroutine
+@kernel
 def read_posterior(
     mode: int, value: Floats, gradient: Floats, stride: int, states: Ints, out: Floats
 ) -> bool:

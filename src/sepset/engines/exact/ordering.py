@@ -24,9 +24,9 @@ from sepset.engines.exact.elimination import (
 )
 from sepset.engines.exact.fill_graph import ELIMINATED, WIDTH, Graph, sweep
 from sepset.engines.exact.pruning import Problem
-from sepset.engines.sampling.streams import uniform
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.streams import uniform
 from sepset.runtime.threads import in_parallel
 
 CELLS_PER_STEP = 12  # a step of the search takes about as long as this many cells of a table

@@ -13,7 +13,7 @@ from sepset.engines.exact.contraction import LOG_MAX, SUM, log_add
 from sepset.engines.exact.layout import IN_LEFT, IN_OUT, IN_RIGHT, LENGTH
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.atomics import atomic_add, compare_and_swap
-from sepset.runtime.kernels import subroutine
+from sepset.runtime.kernels import kernel
 
 USUAL_PIECES = 32
 NO_PIECE = -1
@@ -55,7 +55,7 @@ def room_for_copies(cells: int) -> int:
     return min(_MOST_COPIED_CELLS, cells // _COPIES_TO_A_PIECE)
 
 
-@subroutine
+@kernel
 def cut(board: Ints, outer: Ints, cells: int, downward: bool, small: int, room: int) -> None:
     """Choose the pieces. `small` is the size of the table that may be copied: out, or d_left."""
     wanted = max(min(cells // board[PIECE_CELLS], USUAL_PIECES), cells // _LONGEST_PIECE_CELLS)
@@ -77,7 +77,7 @@ def cut(board: Ints, outer: Ints, cells: int, downward: bool, small: int, room: 
     board[PIECES], board[_FRONT], board[_BACK] = pieces, 0, pieces - 1
 
 
-@subroutine
+@kernel
 def claim(board: Ints, leading: bool) -> int:
     """Take a piece of the step on the board, if one is left.
 
@@ -92,7 +92,7 @@ def claim(board: Ints, leading: bool) -> int:
             return atomic_add(board, _FRONT, 1) if leading else atomic_add(board, _BACK, -1)
 
 
-@subroutine
+@kernel
 def narrow(board: Ints, axes: Ints, outer: int, piece: int, nest: Ints) -> tuple[int, int, int]:
     """Write a piece's nest, and return where it begins in the left, right and out tables."""
     left = right = out = 0
@@ -109,7 +109,7 @@ def narrow(board: Ints, axes: Ints, outer: int, piece: int, nest: Ints) -> tuple
     return left, right, out
 
 
-@subroutine
+@kernel
 def combine(mode: int, board: Ints, copies: Floats, table: Floats) -> None:
     size = board[COPIED]
     for at in range(size):

@@ -15,7 +15,7 @@ from sepset.core.packed import Packed
 from sepset.core.tables import MAX_PLAIN_ENERGY
 from sepset.engines.exact.contraction import SUM
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 # Columns of a row of scales: the bounds, and the log of a factor that was divided out.
 # In logs only HIGH is used, and bounds the entries themselves.
@@ -89,7 +89,7 @@ def bound_product(scales: Floats, one: int, other: int, terms: int, product: int
     scales[product, HIGH] = scales[one, HIGH] + scales[other, HIGH] + headroom
 
 
-@subroutine
+@kernel
 def recentre(mode: int, arena: Floats, bits: Ints, start: int, size: int, scale: Floats) -> None:
     """Centre a table's exponents on zero; in logs, bring its largest entry near zero."""
     table, patterns = arena[start : start + size], bits[start : start + size]

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.core.packed import UNOBSERVED, Evidence, Packed, grouped
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import expect_work, inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import expect_work, inline_kernel, kernel
 
 _ROW = 32
 
@@ -141,7 +141,7 @@ def _propagate(
     return True
 
 
-@subroutine
+@kernel
 def list_cells(scope: Ints, stride: int, firsts: Ints, domains: Domains, cells: Ints) -> int:
     """List where a table's remaining cells lie, given the stride of the scope's last axis."""
     cells[0], count = 0, 1
@@ -157,7 +157,7 @@ def list_cells(scope: Ints, stride: int, firsts: Ints, domains: Domains, cells: 
     return count
 
 
-@subroutine
+@kernel
 def _project(seen: Ints, count: int, scope: Ints, firsts: Ints, sizes: Ints, marks: Ints) -> None:
     """Turn flags on the cells of a table into marks on the states of its variables."""
     for variable in scope:
@@ -170,7 +170,7 @@ def _project(seen: Ints, count: int, scope: Ints, firsts: Ints, sizes: Ints, mar
             marks[firsts[variable] + digit] = found
 
 
-@subroutine
+@kernel
 def _find_support(
     table: Floats, scope: Ints, firsts: Ints, domains: Domains, marks: Ints, scratch: Ints
 ) -> None:

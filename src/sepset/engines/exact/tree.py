@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sepset.engines.exact.pruning import Problem
 from sepset.runtime.arrays import Flags, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 # Columns of Tree.nodes. A leaf has LEFT == LEAF, and in RIGHT its factor, or UNIT for the number 1.
 (
@@ -46,7 +46,7 @@ class Tree(NamedTuple):
     homes: Ints  # (n, 2): the leaf that takes a variable's evidence; the node that gives its answer
 
 
-@subroutine
+@kernel
 def _add_leaf(nodes: Ints, scopes: Ints, node: int, factor: int, scope: Ints, sizes: Ints) -> None:
     start = nodes[node - 1, SCOPE] + nodes[node - 1, WIDTH] if node else 0
     size = 1
@@ -58,7 +58,7 @@ def _add_leaf(nodes: Ints, scopes: Ints, node: int, factor: int, scope: Ints, si
     row[SCOPE], row[WIDTH] = start, len(scope)
 
 
-@subroutine
+@kernel
 def _add_step(
     nodes: Ints, scopes: Ints, node: int, left: int, right: int, sizes: Ints, uses: Ints, seen: Ints
 ) -> None:
@@ -100,7 +100,7 @@ def _add_step(
     row[SCOPE], row[WIDTH], row[MIDDLE] = start, end - start, 0 if by_rows else NO_ROWS
 
 
-@subroutine
+@kernel
 def _cheapest_pair(
     nodes: Ints, scopes: Ints, window: Ints, sizes: Ints, seen: Ints
 ) -> tuple[int, int]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sepset.engines.gaussian.planes import CHUNK, Grid, Singles
 from sepset.runtime.arrays import Ints
-from sepset.runtime.kernels import expect_work, kernel, subroutine
+from sepset.runtime.kernels import expect_work, kernel
 
 # Halving applies Keys's cubic (a = -1/2), stretched to twice its width, along each axis: these
 # taps from the outside in, and then their mirror image.
@@ -120,7 +120,7 @@ def _descend(
             direction[i] = keep * direction[i] - inverse[i] * gradient[i]
 
 
-@subroutine
+@kernel
 def _misfit(
     values: Singles, seen: Singles, pull: np.float32, trust: Singles, cells: int, target: Singles
 ) -> None:
@@ -128,7 +128,7 @@ def _misfit(
         target[i] = trust[i] * (values[i] - pull * seen[i])
 
 
-@subroutine
+@kernel
 def _add_prior(
     stencil: Stencil, strength: np.float32, x: Singles, margin: int, cells: int, target: Singles
 ) -> None:
@@ -147,7 +147,7 @@ def _add_prior(
                 )
 
 
-@subroutine
+@kernel
 def _halve(x: Singles, width: int, margin: int, cells: int, half: Singles, small: Singles) -> None:
     p, q, r, s = HALVING
     for row in range(cells // width // 2):
@@ -164,7 +164,7 @@ def _halve(x: Singles, width: int, margin: int, cells: int, half: Singles, small
         line[i] = outer + r * (a[j + 2] + a[j + 5]) + s * (a[j + 3] + a[j + 4])
 
 
-@subroutine
+@kernel
 def _spread(small: Singles, width: int, margin: int, cells: int, half: Singles, x: Singles) -> None:
     """The transpose of `_halve`."""
     p, q, r, s = HALVING

@@ -16,7 +16,7 @@ from sepset.engines.log_model import LogModel
 from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.engines.messages.mini_buckets import NOWHERE, Clusters
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 _NEGLIGIBLE = -37.0  # a term with this log is lost in a sum with one
 
@@ -40,7 +40,7 @@ class Scratch(NamedTuple):
     rows: Floats  # the shared cells of each cluster in a bucket
 
 
-@subroutine
+@kernel
 def _locate(scope: Ints, part: Ints, sizes: Ints, places: Ints) -> None:
     """For each cell of a table, its cell in a table over part of its scope."""
     places[0], count = 0, 1
@@ -55,7 +55,7 @@ def _locate(scope: Ints, part: Ints, sizes: Ints, places: Ints) -> None:
         count *= sizes[scope[axis]]
 
 
-@subroutine
+@kernel
 def _gather(
     scope: Ints, part: Ints, sizes: Ints, places: Ints, logs: Floats, table: Floats
 ) -> None:
@@ -65,7 +65,7 @@ def _gather(
         table[at] += logs[places[at]]
 
 
-@subroutine
+@kernel
 def _project(
     scope: Ints, part: Ints, sizes: Ints, places: Ints, logs: Floats, sums: Floats, totals: Floats
 ) -> None:
@@ -83,7 +83,7 @@ def _project(
             totals[at] += math.log(sums[at])
 
 
-@subroutine
+@kernel
 def _believe(table: Floats, reply: Floats, weight: float, logs: Floats) -> None:
     """A cluster's belief, measured from its greatest cell."""
     size, top = len(table) // len(reply), -math.inf
@@ -95,7 +95,7 @@ def _believe(table: Floats, reply: Floats, weight: float, logs: Floats) -> None:
         logs[at] = (logs[at] - top) / weight
 
 
-@subroutine
+@kernel
 def _eliminate(table: Floats, weight: float, message: Floats, powers: Floats) -> float:
     """Returns the message's greatest cell, from which it and the table are then measured."""
     size, top = len(powers), -math.inf
@@ -112,7 +112,7 @@ def _eliminate(table: Floats, weight: float, message: Floats, powers: Floats) ->
     return top
 
 
-@subroutine
+@kernel
 def _reconcile(
     rows: Floats, weights: Floats, asides: Floats, bounding: bool, step: float, floor: float
 ) -> None:

@@ -3,7 +3,7 @@
 import math
 
 from sepset.runtime.arrays import Floats
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 
 @inline_kernel
@@ -26,7 +26,7 @@ def log_total(logs: Floats) -> float:
     return top + math.log(total)
 
 
-@subroutine
+@kernel
 def normalize_logs(logs: Floats) -> bool:
     """Make their exponentials sum to one. False if all are zero."""
     top = _greatest(logs)

@@ -18,7 +18,7 @@ from sepset.engines.messages.field_graph import Field, FieldGraph, edge_at, pair
 from sepset.engines.messages.settling import in_time, settle, stints
 from sepset.engines.messages.visits import steps_by_variable, variables_outwards
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import expect_work, kernel, subroutine
+from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.progress import Watch
 
 _SOFTEN, _DECIDE, _MEASURE = range(3)  # what a visit does
@@ -82,7 +82,7 @@ def _fit(sweep: _Sweep, beliefs: Floats, steps: float, iterations: int | None, w
     return Fit(beliefs.reshape(-1), math.fsum(sweep(beliefs, _MEASURE)), converged)
 
 
-@subroutine
+@kernel
 def _update(beliefs: Floats, rows: Floats, mode: int) -> float:
     """Returns the change in the beliefs, or if measuring, their share of the bound.
 

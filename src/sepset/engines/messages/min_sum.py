@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sepset.runtime.arrays import Floats
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 from sepset.runtime.lanes import (
     LANES,
     Lanes,
@@ -30,7 +30,7 @@ from sepset.runtime.lanes import (
 _NEAR = 4
 
 
-@subroutine
+@kernel
 def by_table(
     offer: Reals, margin: int, table: Reals, weight: float, messages: Reals, place: int, labels: int
 ) -> float:
@@ -91,7 +91,7 @@ def by_window(
         store_some(messages, place + at, labels - at, best)
 
 
-@subroutine
+@kernel
 def under_cones(offer: Reals, labels: int, slope: float) -> None:
     """Replace offer[b] with the least offer[a] + slope * |a - b|."""
     rising = falling = math.inf  # the two sweeps run together, so that neither waits for itself
@@ -101,7 +101,7 @@ def under_cones(offer: Reals, labels: int, slope: float) -> None:
         offer[high] = falling = offer[high] if offer[high] < falling + slope else falling + slope
 
 
-@subroutine
+@kernel
 def under_parabolas(offer: Reals, labels: int, scale: float, hull: Floats) -> None:
     """Likewise for scale * (a - b) ** 2, by the lower envelope (Felzenszwalb and Huttenlocher)."""
     centres, heights, starts = hull[0], hull[1], hull[2]

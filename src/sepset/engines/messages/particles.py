@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sepset.engines.messages.join_graph import JoinGraph
 from sepset.engines.messages.mini_buckets import Clusters
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import expect_work, kernel, subroutine
+from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.progress import Watch
 
 States = NDArray[np.int32]
@@ -84,7 +84,7 @@ def _tally(states: States, weights: Floats, state_starts: Ints, shares: Floats) 
             shares[first + state] = share
 
 
-@subroutine
+@kernel
 def _resample(drawn: Ints, offset: float, states: States, weights: Floats, places: States) -> None:
     """Replace the particles by evenly spaced picks along their weights."""
     picks, copy = places[0], places[1]

@@ -16,7 +16,7 @@ from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.engines.messages.settling import in_time, settle, stints
 from sepset.engines.messages.visits import steps_by_variable, variables_outwards
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 from sepset.runtime.progress import Watch
 
 _STEPS_AN_ENTRY = 8
@@ -58,7 +58,7 @@ def propagate(model: LogModel, iterations: int | None, watch: Watch) -> Beliefs 
     return None if change == math.inf else Beliefs(messages.beliefs, converged)
 
 
-@subroutine
+@kernel
 def _summarize(
     model: LogModel, messages: _Messages, place: int, table: Floats, told: Floats
 ) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from sepset.engines.messages.field_graph import Field, FieldGraph, edge_at, pair_energy, slots_of
 from sepset.engines.messages.log_sums import log_total, normalize_logs
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 MILD_REPULSION = -8.0  # past this, subtracting from a flat table's sum would lose digits
 
@@ -85,7 +85,7 @@ def _deepest_log(field: Field) -> float:
     return -min(1e302, count * (unary + labels) + field.slot_count * weights * tables)
 
 
-@subroutine
+@kernel
 def _exponentiate(graph: FieldGraph, table: int, weight: float, band: int, into: Floats) -> None:
     energies, labels = graph.tables[table], len(into)
     if band >= 0:

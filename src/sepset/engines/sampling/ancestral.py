@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from sepset.core.packed import UNOBSERVED, Packed
 from sepset.engines.exact.scaling import as_logs
 from sepset.engines.sampling.lots import accumulate, choose_each
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
+from sepset.runtime.streams import random_word, uniform
 
 Codes: TypeAlias = NDArray[Any]
 """States in some integer type, with a row for each variable and a column for each sample."""

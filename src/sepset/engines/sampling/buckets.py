@@ -15,9 +15,9 @@ from sepset.engines.log_model import LogModel
 from sepset.engines.sampling.blocking import Block, Scope
 from sepset.engines.sampling.chains import NO_TICKET, Sweeps, next_ticket
 from sepset.engines.sampling.lots import accumulate, chosen
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.streams import random_word, uniform
 
 _NEARLY_ZERO = 1e-305  # but times inf, still inf
 
@@ -107,7 +107,7 @@ def _rows(buckets: Buckets, message: int) -> int:
     return rows
 
 
-@subroutine
+@kernel
 def _eliminate(
     buckets: Buckets, bucket: int, sweeps: Sweeps, beta: float, arena: Floats, cells: Ints
 ) -> None:

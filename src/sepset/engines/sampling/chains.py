@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.core.packed import starts_of
-from sepset.engines.sampling.streams import key_for
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.atomics import atomic_add, give_way
 from sepset.runtime.kernels import expect_work, inline_kernel
 from sepset.runtime.limits import current_limits, require_bytes
+from sepset.runtime.streams import key_for
 from sepset.runtime.threads import Helpers, in_parallel
 
 NO_TICKET = -1

@@ -16,11 +16,11 @@ from sepset.core.pairwise import Labels, Pairwise, listed_edges
 from sepset.engines.sampling.chains import NO_TICKET, Sweeps, next_ticket
 from sepset.engines.sampling.links import FieldMoves, forbids_pairs
 from sepset.engines.sampling.lots import accumulate, chosen
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.errors import SepsetError
 from sepset.runtime.arrays import Floats
 from sepset.runtime.kernels import inline_kernel, kernel
 from sepset.runtime.limits import current_limits, require_bytes
+from sepset.runtime.streams import random_word, uniform
 
 _BATCH = 1024
 

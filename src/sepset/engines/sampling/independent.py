@@ -16,11 +16,11 @@ from sepset.engines.exact import ExactEngine
 from sepset.engines.exact.pruning import with_ancestors
 from sepset.engines.exact.refusal import Ceiling
 from sepset.engines.sampling.ancestral import TILE, Ancestry, Codes, ancestry_of, draw_forward
-from sepset.engines.sampling.streams import key_for
 from sepset.engines.sampling.tree_draws import Descent, descent_of, draw_downward
 from sepset.runtime.arrays import Flags
 from sepset.runtime.kernels import expect_work
 from sepset.runtime.progress import Watch
+from sepset.runtime.streams import key_for
 from sepset.runtime.threads import in_parallel
 
 if TYPE_CHECKING:

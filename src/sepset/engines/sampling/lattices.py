@@ -21,9 +21,9 @@ from sepset.engines.sampling.runs import (
     fold_lanes,
     log_odds,
 )
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.streams import random_word, uniform
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -87,7 +87,7 @@ def _count_ones(others: Ints, states: NDArray[Any], lanes: int, shift: int, coun
             counts[at] += one[at]
 
 
-@subroutine
+@kernel
 def _draw_each(
     lattice: Lattice, run: int, low: int, high: int, sweeps: Sweeps, ticket: int, stream: int
 ) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 _FEW = 8  # options, for which counting beats bisection
 
@@ -41,7 +41,7 @@ def chosen(totals: Floats, chance: float) -> int:
     return option
 
 
-@subroutine
+@kernel
 def choose_each(totals: Floats, options: int, cells: Ints, marks: Floats) -> None:
     """Move each cell from the start of its row of running totals to where its mark falls.
 

@@ -19,9 +19,9 @@ from sepset.engines.sampling.links import (
     links_of,
 )
 from sepset.engines.sampling.lots import accumulate, chosen
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import kernel
+from sepset.runtime.streams import random_word, uniform
 
 
 class SiteMoves(FieldMoves):

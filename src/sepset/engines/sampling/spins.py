@@ -26,9 +26,9 @@ from sepset.engines.sampling.runs import (
     log_odds,
     runs_of,
 )
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.streams import random_word, uniform
 
 _TILE = 512  # spins whose sums stay in the nearest cache
 _SPINS_A_PIECE = 16 * _TILE

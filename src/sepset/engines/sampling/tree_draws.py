@@ -16,9 +16,9 @@ from sepset.engines.exact.support import Domains
 from sepset.engines.exact.tree import AXES, AXES_END, CELLS, LEAF, LEFT, RIGHT, SIZE, VALUE, Tree
 from sepset.engines.sampling.ancestral import TILE, Codes
 from sepset.engines.sampling.lots import accumulate, choose_each
-from sepset.engines.sampling.streams import random_word, uniform
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
+from sepset.runtime.streams import random_word, uniform
 
 _LISTED_CELLS = 1 << 15  # few enough to stay in the cache
 
@@ -64,7 +64,7 @@ def draw_downward(descent: Descent, key: int, row: int, codes: Codes, span: rang
     _draw(descent, key, row, codes, span.start, span.stop, scratch)
 
 
-@subroutine
+@kernel
 def _list_states(axes: Ints, kept: bool, offsets: Ints) -> None:
     """Where each joint state of the kept axes, or of the summed ones, lies in the two operands."""
     offsets[0, 0] = offsets[1, 0] = 0
@@ -77,7 +77,7 @@ def _list_states(axes: Ints, kept: bool, offsets: Ints) -> None:
             count *= axis[LENGTH]
 
 
-@subroutine
+@kernel
 def _list_totals(descent: Descent, step: int, count: int, scratch: _Scratch) -> None:
     nodes, options = descent.tree.nodes, descent.options[step]
     node, offsets, rows = nodes[descent.steps[step]], scratch.offsets, scratch.rows

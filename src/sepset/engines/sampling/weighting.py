@@ -18,11 +18,11 @@ from sepset.engines.questions import Estimate, Question, uncertain_cells
 from sepset.engines.sampling.ancestral import Ancestry, Codes, ancestry_of, draw_forward
 from sepset.engines.sampling.averages import GOOD_ERROR, LEAST_EFFECTIVE_SIZE
 from sepset.engines.sampling.independent import spans_of, with_bearing
-from sepset.engines.sampling.streams import key_for
 from sepset.errors import IntractableError, SepsetError
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.limits import current_limits, require_bytes
+from sepset.runtime.streams import key_for
 from sepset.runtime.threads import in_parallel
 
 _STEPS, _STEPS_A_DRAW = 1e10, 4

@@ -12,7 +12,7 @@ import numpy as np
 from sepset.engines.search.dual import least_entries
 from sepset.engines.search.terms import Terms
 from sepset.runtime.arrays import Flags, Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 UNFINISHED, FOUND, IMPOSSIBLE = range(3)
 _WINDOW = 500  # the variables that compete to be next
@@ -53,7 +53,7 @@ class Descent(NamedTuple):
         )
 
 
-@subroutine
+@kernel
 def _gather(terms: Terms, descent: Descent, factor: int) -> int:
     """Copy the cells of a table that are still possible, and count them."""
     places, count = descent.places, 1
@@ -73,7 +73,7 @@ def _gather(terms: Terms, descent: Descent, factor: int) -> int:
     return count
 
 
-@subroutine
+@kernel
 def _strike(terms: Terms, descent: Descent, variable: int, state: int) -> None:
     tally = descent.tally
     descent.live[state] = False

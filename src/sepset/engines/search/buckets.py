@@ -15,7 +15,7 @@ import numpy as np
 
 from sepset.engines.search.terms import Terms
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 LEVELS_A_BIT = 4
 _TOP_LEVEL = 40 * LEVELS_A_BIT
@@ -57,7 +57,7 @@ class Buckets(NamedTuple):
         )
 
 
-@subroutine
+@kernel
 def _add_node(variables: Ints, nodes: Ints, members: Ints, tally: Ints, end: int) -> None:
     """Make a node of the members that have been written since the last."""
     node, start = tally[NODES], tally[MEMBERS]
@@ -72,7 +72,7 @@ def _add_node(variables: Ints, nodes: Ints, members: Ints, tally: Ints, end: int
             variables[variable, _HEAD] = member
 
 
-@subroutine
+@kernel
 def _level(
     variables: Ints, nodes: Ints, members: Ints, tally: Ints, variable: int, most: int
 ) -> int:
@@ -99,7 +99,7 @@ def _level(
     return int(level if member < 0 and level < _TOP_LEVEL else _TOP_LEVEL)
 
 
-@subroutine
+@kernel
 def _requeue(variables: Ints, queue: Ints, tally: Ints, variable: int, level: int) -> None:
     """Move a variable to a level of the queue. The level -1 is outside it."""
     before, after = variables[variable, _BEFORE], variables[variable, _AFTER]
@@ -118,7 +118,7 @@ def _requeue(variables: Ints, queue: Ints, tally: Ints, variable: int, level: in
         queue[level], tally[_LOWEST] = variable, min(tally[_LOWEST], level)
 
 
-@subroutine
+@kernel
 def _fill(
     variables: Ints, nodes: Ints, members: Ints, tally: Ints, variable: int, limit: int
 ) -> int:

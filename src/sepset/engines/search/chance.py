@@ -1,8 +1,8 @@
 """Random numbers for kernels that cannot tell beforehand how many they will want."""
 
-from sepset.engines.sampling.streams import uniform as uniform_at
 from sepset.runtime.arrays import Ints
 from sepset.runtime.kernels import inline_kernel
+from sepset.runtime.streams import uniform as uniform_at
 
 
 @inline_kernel

@@ -12,7 +12,7 @@ import numpy as np
 from sepset.core.packed import starts_of
 from sepset.engines.search.terms import Terms, floored
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 from sepset.runtime.progress import Watch
 
 _STEPS_A_CALL, _STEPS_A_SLOT = 20_000_000, 30
@@ -88,7 +88,7 @@ class Dual:
         )
 
 
-@subroutine
+@kernel
 def least_entries(table: Floats, stride: int, leasts: Floats) -> None:
     """The least entry for each state of the axis with this stride."""
     size = len(leasts)
@@ -103,7 +103,7 @@ def least_entries(table: Floats, stride: int, leasts: Floats) -> None:
             leasts[state] = least
 
 
-@subroutine
+@kernel
 def _take(table: Floats, stride: int, amounts: Floats, share: float) -> None:
     size = len(amounts)
     for block in range(len(table) // (size * stride)):

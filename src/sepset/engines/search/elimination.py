@@ -21,10 +21,10 @@ from sepset.engines.search.buckets import (
 )
 from sepset.engines.search.terms import Terms
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 
-@subroutine
+@kernel
 def _add_up(
     firsts: Ints,
     entries: Floats,

@@ -24,7 +24,7 @@ from sepset.engines.search.chance import uniform
 from sepset.engines.search.elimination import decode, eliminate
 from sepset.engines.search.terms import Terms
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel, subroutine
+from sepset.runtime.kernels import kernel
 
 _FEWEST_BITS, _MOST_BITS = 6, 12
 _SMALLEST_REGION, _LARGEST_REGION = 48, 2_000
@@ -58,7 +58,7 @@ class Workspace(NamedTuple):
         )
 
 
-@subroutine
+@kernel
 def _grow(
     terms: Terms,
     region: Ints,
@@ -163,9 +163,8 @@ def make_moves(
                 biases[at] = terms.unary[first + choices[at]] - noise * math.log(
                     1 - uniform(stream)
                 )
-        # Numba would compile these kernels again for constants, so `size` stands in for them.
-        fits = plan(terms, buckets, region, digits, int(bits * LEVELS_A_BIT), size > 0)
+        fits = plan(terms, buckets, region, digits, int(bits * LEVELS_A_BIT), True)
         if fits and tally[CELLS] + 2 <= len(arena):
-            eliminate(terms, buckets, 0 * size, size << 40, ceiling, arena, total, places)
+            eliminate(terms, buckets, 0, size << 40, ceiling, arena, total, places)
             decode(terms, buckets, ceiling, arena, digits)
     return seed

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sepset.independence.empirical.tally import Tally
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import primitive, subroutine
+from sepset.runtime.kernels import kernel, primitive
 
 MOST_MASKS = 256  # beyond about this many intersections, a visit to each row is quicker
 
@@ -34,7 +34,7 @@ def ones_in(word: int) -> int:
     return (int(word) % 2**64).bit_count()
 
 
-@subroutine
+@kernel
 def split_bits(tally: Tally, masks: Ints, split: Ints) -> int:
     """Split by the variables of `split`, of which x is the last, and return the number of cells.
 
@@ -61,7 +61,7 @@ def split_bits(tally: Tally, masks: Ints, split: Ints) -> int:
     return cells
 
 
-@subroutine
+@kernel
 def count_bits(tally: Tally, masks: Ints, cells: int, y: int, table: Floats) -> None:
     """Fill the table from `masks[0]`. If y adds up, its last state is left to the caller."""
     states, weights = tally.states[y], tally.word_weights
@@ -74,7 +74,7 @@ def count_bits(tally: Tally, masks: Ints, cells: int, y: int, table: Floats) -> 
             table[cell * states + state] = count
 
 
-@subroutine
+@kernel
 def split_rows(tally: Tally, cells: NDArray[Any], numbers: NDArray[Any], split: Ints) -> int:
     """As `split_bits`, but give each row the number of its cell."""
     for row in range(len(cells)):
@@ -99,7 +99,7 @@ def split_rows(tally: Tally, cells: NDArray[Any], numbers: NDArray[Any], split: 
     return count
 
 
-@subroutine
+@kernel
 def count_rows(tally: Tally, cells: NDArray[Any], count: int, y: int, table: Floats) -> None:
     codes, states, weights = tally.codes[y], tally.states[y], tally.weights
     for cell in range(count * states):

@@ -17,7 +17,7 @@ from sepset.independence.empirical.counting import (
 )
 from sepset.independence.empirical.tally import Tally
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import expect_work, kernel, subroutine
+from sepset.runtime.kernels import expect_work, kernel
 from sepset.runtime.limits import current_limits, require_bytes
 from sepset.runtime.threads import in_parallel
 
@@ -141,7 +141,7 @@ def _measure(
                 results[0, at] += _fit(stratum, width, measure, priors[at])
 
 
-@subroutine
+@kernel
 def _compare(
     counts: Floats, width: int, measure: int, margin: Floats, results: Floats, at: int
 ) -> None:
@@ -172,7 +172,7 @@ def _compare(
         results[1, at] += (lines - 1) * (columns - 1)
 
 
-@subroutine
+@kernel
 def _fit(counts: Floats, width: int, measure: int, prior: float) -> float:
     """Each column holds the child's counts for one configuration of its parents."""
     fit = 0.0

@@ -14,7 +14,7 @@ import numpy as np
 from sepset.graph.adjacency import Packed
 from sepset.independence.empirical.counting import ones_in
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import inline_kernel, kernel, subroutine
+from sepset.runtime.kernels import inline_kernel, kernel
 
 _MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, which never overflows
 
@@ -72,7 +72,7 @@ def _uniform(random: Ints) -> float:
     return float(random[0] / _MODULUS)
 
 
-@subroutine
+@kernel
 def _grow(scratch: Scratch, near: Packed, centre: int, random: Ints) -> None:
     """Favour variables with many links to the region: a wrong turn leaves a tangle of arcs."""
     links, frontier, size = scratch.marks, scratch.listed, len(scratch.marks) - 1
@@ -98,7 +98,7 @@ def _grow(scratch: Scratch, near: Packed, centre: int, random: Ints) -> None:
                     newest = other
 
 
-@subroutine
+@kernel
 def _list_best(menu: Menu, walk: Walk, scratch: Scratch) -> None:
     region, needs, best, parents = scratch.region, scratch.needs, scratch.best, menu.parents
     for variable in range(len(needs)):
@@ -128,7 +128,7 @@ def _list_best(menu: Menu, walk: Walk, scratch: Scratch) -> None:
                 within[at] = min(within[at], without[at])
 
 
-@subroutine
+@kernel
 def _solve(scores: Floats, scratch: Scratch, regrets: Floats) -> None:
     best, heads, tails = scratch.best, scratch.heads, scratch.tails
     size, whole = len(scratch.region), len(heads) - 1
@@ -152,7 +152,7 @@ def _solve(scores: Floats, scratch: Scratch, regrets: Floats) -> None:
             rest ^= bit
 
 
-@subroutine
+@kernel
 def _choose(scores: Floats, walk: Walk, scratch: Scratch, temperature: float) -> None:
     """Take the members one by one, each judged by the best that can follow, plus Gumbel noise."""
     best, size, subset = scratch.best, len(scratch.region), 0
@@ -169,7 +169,7 @@ def _choose(scores: Floats, walk: Walk, scratch: Scratch, temperature: float) ->
         subset |= 1 << taken
 
 
-@subroutine
+@kernel
 def _reorder(order: Ints, scratch: Scratch) -> None:
     """After each member come the variables that were waiting for it alone, in their old order."""
     waiting, needs = scratch.listed, scratch.needs

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from sepset.runtime.stopping import if_stopped
+
 _CHECKSUM_BYTES = 4
 
 
@@ -31,8 +33,9 @@ def keep(name: str, content: bytes) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             draft = folder / f"{os.urandom(8).hex()}.tmp"
             try:
-                draft.write_bytes(_checksum(content) + content)
-                draft.replace(folder / name)
+                with if_stopped(draft.unlink):
+                    draft.write_bytes(_checksum(content) + content)
+                    draft.replace(folder / name)
             finally:
                 draft.unlink(missing_ok=True)
             return
