@@ -5,6 +5,7 @@ only to translate. Each kernel becomes one self-contained object file with an en
 Python can call, and later processes only link that file.
 
     translation   Python to LLVM's IR, by Numba, and that to an object file
+    indexing      short IR for subscripts
     entry         the entry point, which checks and unpacks Python's arguments
     sheltering    keeps Ctrl-C and forks out of a translation
     store         the object files on disk

@@ -5,6 +5,7 @@ callers. Here it only types and lowers them, and LLVM runs once, on the kernel w
 calls. That takes `numba.core`, which may change from release to release: see CONTRIBUTING.
 """
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -16,18 +17,25 @@ from llvmlite import binding as llvm
 from numba import extending, types
 from numba.core import codegen, compiler, cpu, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from sepset.runtime.kernels import Kernel
 from sepset.runtime.native.entry import entry_module
+from sepset.runtime.native.indexing import Lowering
 
 # Sums may be reordered, so that they vectorise. Infinities and zeros stay exact.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 # Numba has its own copies of these, which only it could supply to a later process.
 _IN_THE_C_LIBRARY = {"numba_ldexp": "ldexp", "numba_frexp": "frexp", "numba_lgamma": "lgamma"}
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lower(typed_passes.BaseNativeLowering):  # type: ignore[misc]
+    _name = "sepset_lowering"
+    lowering_class = Lowering
 
 
 class _ForLoops(compiler.CompilerBase):  # type: ignore[misc]
@@ -44,7 +52,7 @@ class _ForLoops(compiler.CompilerBase):  # type: ignore[misc]
             untyped_passes.ReconstructSSA,
             typed_passes.NopythonTypeInference,
             typed_passes.PreLowerStripPhis,
-            typed_passes.NativeLowering,
+            _Lower,
             typed_passes.NoPythonBackend,
         ):
             passes.add_pass(each)
@@ -119,7 +127,7 @@ def _translated(kernel: Kernel[..., Any], kinds: tuple[Any, ...]) -> Any:
     flags.error_model = "numpy"
     flags.fastmath = cpu.FastMathOptions(_FAST_MATH)
     library = _new_library(source.__name__)
-    contexts = cpu_target.typing_context, _target_context()
+    contexts = _typing_context(), _target_context()
     translated = compiler.compile_extra(*contexts, twin, kinds, None, flags, {}, library, _ForLoops)
     if kernel.inline:
         library.get_function(translated.fndesc.mangled_name).add_function_attribute("alwaysinline")
@@ -152,6 +160,25 @@ def _stand_in(kernel: Kernel[..., Any]) -> Callable[..., None]:
     extending.type_callable(stand_in)(lambda _: typer)
     extending.lower_builtin(stand_in, types.VarArg(types.Any))(lower)
     return stand_in
+
+
+@cache
+def _typing_context() -> Any:
+    """It remembers signatures. Numba would try every template again for each `+` and subscript."""
+    context = copy.copy(cpu_target.typing_context)
+    known: dict[tuple[Any, ...], Any] = {}
+    resolve = context.resolve_function_type
+
+    def remembered(function: Any, kinds: Any, named: Any) -> Any:
+        if named or not all(isinstance(kind, types.Type) for kind in kinds):
+            return resolve(function, kinds, named)  # a constant subscript comes as its value
+        key = function, tuple(kinds)
+        if known.get(key) is None:
+            known[key] = resolve(function, kinds, named)
+        return known[key]
+
+    context.resolve_function_type = remembered
+    return context
 
 
 @cache
