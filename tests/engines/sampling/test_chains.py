@@ -69,6 +69,21 @@ def test_spins_in_bytes_and_in_floats_both_follow_it(fields, monkeypatch, slow_s
         assert p_value(model.sample(50_000, given, method="gibbs", spacing=20, seed=1), logs) > 1e-3
 
 
+@pytest.mark.parametrize("labels", [5, 16, 19, 530])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_many_copies_of_a_pair_follow_its_joint_with_any_number_of_labels(labels, symmetric):
+    rng, count = np.random.default_rng(labels), 4000
+    table = 2 * rng.random((labels, labels))
+    table += table.T * symmetric
+    unary = np.full((2, labels), np.inf)
+    allowed = [0, 1, labels // 2, labels - 1]
+    unary[:, allowed] = rng.random((2, 4))
+    edges = np.arange(2 * count).reshape(count, 2)
+    field = ss.PairwiseMRF(np.tile(unary, (count, 1)), edges, table)
+    pairs = field.sample(1, method="gibbs", iterations=20).reshape(count, 2)
+    assert p_value(pairs, -(table + unary[0, :, None] + unary[1])) > 1e-3
+
+
 def test_chances_finer_than_a_byte_are_kept():
     lone = ss.ising(50_000, coupling=0.0, field=0.5 * np.log(1e-3 / (1 - 1e-3)))
     assert lone.sample(80, method="gibbs", iterations=1).mean() == pytest.approx(1e-3, rel=0.06)

@@ -11,6 +11,20 @@ _FEW = 8  # options, for which counting beats bisection
 
 
 @inline_kernel
+def quick_exp(power: float) -> float:
+    """Unlike math.exp it vectorises. Chances that are made from it are right to 1e-13."""
+    x = power * (1 / 64)
+    y = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
+    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * y)))
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@inline_kernel
 def accumulate(row: Floats) -> float:
     """Turn energies into running totals of their weights, and return the energy of the unit."""
     least, total = math.inf, 0.0

@@ -1,7 +1,12 @@
-"""Gibbs sampling of a pairwise field with any number of labels, one node at a time."""
+"""Gibbs sampling of a pairwise field with any number of labels.
+
+No two nodes of a piece are neighbours. So a tile of them is done in three passes: their energies,
+the weights of those in one long loop that vectorises, and the draws.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +23,25 @@ from sepset.engines.sampling.links import (
     link,
     links_of,
 )
-from sepset.engines.sampling.lots import accumulate, chosen
+from sepset.engines.sampling.lots import chosen, quick_exp
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.kernels import kernel
+from sepset.runtime.kernels import inline_kernel, kernel
+from sepset.runtime.lanes import LANES, least, lesser, load_some, spread, store
 from sepset.runtime.streams import random_word, uniform
+
+_TILE_CELLS = 512
+_FAINTEST = 50.0  # beyond this energy, a weight is too small for any random number to pick
+_EARLY, _TOTAL, _LEAST, _COLUMN = range(4)  # the rows of the scratch
+
+
+class _Sites(NamedTuple):
+    links: Links
+    unary: Floats  # flat, as are the entries of the tables
+    entries: Floats
+    is_symmetric: bool  # then a table's rows serve for its columns
+    colours: Ints
+    order: Ints
+    pieces: Ints
 
 
 class SiteMoves(FieldMoves):
@@ -31,49 +51,82 @@ class SiteMoves(FieldMoves):
         super().__init__(field, evidence)
         count, labels = field.unary.shape
         self.steps = count * (12 + 5 * labels) + self.edge_count * (6 + labels)
-        self._links = links_of(self.field)
-        self._colours, self._order, starts = coloured(self._links)
+        links, tables = links_of(self.field), self.field.tables
+        colours, order, starts = coloured(links)
         length = 1 + STEPS_A_PIECE * count // self.steps
-        self._pieces, self._stages = cut_into_pieces(starts, int(length))
+        pieces, self._stages = cut_into_pieces(starts, int(length))
+        is_symmetric = np.array_equal(tables, tables.swapaxes(1, 2))
+        flat = self.field.unary.ravel(), tables.ravel()
+        self._sites = _Sites(links, *flat, is_symmetric, colours, order, pieces)
 
     def stages(self, lanes: int) -> Sequence[int]:
         return self._stages
 
     def sweep(self, sweeps: Sweeps) -> None:
-        scratch = np.empty((2, self.field.unary.shape[1] + 8))
-        _sweep(self._links, self._colours, self._order, self._pieces, sweeps, scratch)
+        cells = max(_TILE_CELLS, self.field.unary.shape[1]) + LANES
+        with np.errstate(all="ignore"):
+            _sweep(self._sites, sweeps, np.empty((4, cells)))
+
+
+@inline_kernel
+def _weigh(sites: _Sites, node: int, sweeps: Sweeps, beta: float, scratch: Floats, at: int) -> None:
+    """Write the node's energies from `at` on: with its earlier neighbours, with all, the least."""
+    links, unary, entries, colours = sites.links, sites.unary, sites.entries, sites.colours
+    labels, column = links.field.unary.shape[1], scratch[_COLUMN]
+    zero, infinite = spread(unary, 0.0), spread(unary, math.inf)
+    ceiling, lowest = spread(unary, sweeps.ceiling), infinite
+    for low in range(0, labels, LANES):
+        early, late = load_some(unary, node * labels + low, labels - low, infinite), zero
+        for slot in range(degree(links, node)):
+            other, weight, table, axis = link(links, node, slot)
+            if other == ABSENT:
+                continue
+            start, state = table * labels * labels, int(sweeps.states[other])
+            if axis or sites.is_symmetric:
+                own = load_some(entries, start + state * labels + low, labels - low, zero)
+            else:
+                for label in range(low, min(labels, low + LANES)):
+                    column[label] = entries[start + label * labels + state]
+                own = load_some(column, low, labels - low, zero)
+            own = lesser(spread(unary, weight) * own, ceiling)
+            if colours[other] < colours[node]:
+                early = early + own
+            else:
+                late = late + own
+        total = lesser(spread(unary, beta) * (early + late), infinite)  # 0 * inf is forbidden
+        store(scratch[_EARLY], at + low, early)
+        store(scratch[_TOTAL], at + low, total)
+        lowest = lesser(total, lowest)
+    lowest = least(lowest)
+    for low in range(0, labels, LANES):
+        store(scratch[_LEAST], at + low, lowest)
 
 
 @kernel
-def _sweep(
-    links: Links, colours: Ints, order: Ints, pieces: Ints, sweeps: Sweeps, scratch: Floats
-) -> None:
-    unary, tables, states = links.field.unary, links.field.tables, sweeps.states
-    labels, ceiling = unary.shape[1], sweeps.ceiling
-    # Each edge counts towards the energy when its later end is drawn.
-    settled, row = scratch[0, :labels], scratch[1, :labels]
+def _sweep(sites: _Sites, sweeps: Sweeps, scratch: Floats) -> None:
+    labels, pieces = sites.links.field.unary.shape[1], sites.pieces
+    tile = max(1, _TILE_CELLS // labels)
     ticket = next_ticket(sweeps, NO_TICKET)
     while ticket != NO_TICKET:
         sweep, piece = divmod(ticket, len(sweeps.waits))
         beta, stream = sweeps.betas[sweep], random_word(sweeps.key, sweeps.tick + sweep)
         energy = 0.0
-        for node in order[pieces[piece] : pieces[piece + 1]]:
-            for label in range(labels):
-                settled[label], row[label] = unary[node, label], 0.0
-            for slot in range(degree(links, node)):
-                other, weight, table, axis = link(links, node, slot)
-                if other != ABSENT:
-                    sums, state = settled if colours[other] < colours[node] else row, states[other]
-                    for label in range(labels):
-                        entry = tables[table, state, label] if axis else tables[table, label, state]
-                        sums[label] += min(weight * entry, ceiling)
-            for label in range(labels):
-                total = settled[label] + row[label]
-                row[label] = beta * total if total < math.inf else total
-            accumulate(row)
-            states[node] = state = chosen(row, uniform(stream, node))
-            energy += settled[state]
-            if len(sweeps.trace):
-                sweeps.trace[sweep, node] = state
+        for start in range(pieces[piece], pieces[piece + 1], tile):
+            nodes = sites.order[start : min(start + tile, pieces[piece + 1])]
+            for at, node in enumerate(nodes):
+                _weigh(sites, node, sweeps, beta, scratch, at * labels)
+            weights = scratch[_TOTAL, : len(nodes) * labels]
+            for at in range(len(weights)):
+                gap = weights[at] - scratch[_LEAST, at]
+                weights[at] = quick_exp(-gap) if gap < _FAINTEST else 0.0
+            for at, node in enumerate(nodes):
+                totals, total = weights[at * labels : (at + 1) * labels], 0.0
+                for label in range(labels):
+                    totals[label] = total = total + totals[label]
+                sweeps.states[node] = state = chosen(totals, uniform(stream, node))
+                # Each edge counts towards the energy when its later end is drawn.
+                energy += scratch[_EARLY, at * labels + state]
+                if len(sweeps.trace):
+                    sweeps.trace[sweep, node] = state
         sweeps.energies[sweep, piece, 0] = energy
         ticket = next_ticket(sweeps, ticket)

@@ -16,6 +16,7 @@ from sepset.engines.sampling.links import (
     cut_into_pieces,
     links_of,
 )
+from sepset.engines.sampling.lots import quick_exp
 from sepset.engines.sampling.runs import (
     LATER,
     LINK,
@@ -81,20 +82,6 @@ def _add_links(
             sums[at] += weight if others[at] else 0.0
 
 
-@inline_kernel
-def _exp(power: float) -> float:
-    """Unlike math.exp it vectorises. Chances that are made from it are right to 1e-13."""
-    x = power * (1 / 64)
-    y = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
-    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * y)))
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y
-
-
 @kernel
 def _sweep(runs: Runs, pieces: Ints, firsts: Ints, sweeps: Sweeps, scratch: Floats) -> None:
     gaps, bounds, states, lanes = runs.gaps, runs.bounds, sweeps.states, sweeps.lanes
@@ -128,7 +115,7 @@ def _sweep(runs: Runs, pieces: Ints, firsts: Ints, sweeps: Sweeps, scratch: Floa
                 low, run = high, run + int(high == bounds[run + 1, POSITION])
             for at in range(len(own)):
                 was = own[at] != 0
-                odds = _exp(log_odds(beta * (settled[at] + pending[at]), was))
+                odds = quick_exp(log_odds(beta * (settled[at] + pending[at]), was))
                 total = flip_weight(odds, sweeps.restless)
                 own[at] = now = was != (uniform(stream, start * lanes + at) * total < odds)
                 energies[at] += settled[at] if now else 0.0
