@@ -20,6 +20,7 @@ from exact_workers import FRESH_LOADS
 from networks import Evidence, given_options, network, random_findings, unzipped
 from processes import SEPSET, apart, with_kernel_cache
 from reporting import Options, at_least, at_most, ms, over, require, run_parts, show, timed, under
+from threading_gain import on_one_and_two
 
 import sepset as ss
 
@@ -147,12 +148,9 @@ def command(options: Options) -> None:
 
 def threads(options: Options) -> None:
     def seconds(model: Any, findings: list[Evidence]) -> Any:
-        def on(count: int) -> float:
-            with ss.settings(threads=count):
-                return timed(lambda: [model.marginals(given) for given in findings]) / len(findings)
-
-        on(2)
-        return np.median([[on(1), on(2)] for _ in range(options.size(15, quick=1))], axis=0)
+        rounds = options.size(30, quick=1)
+        both = on_one_and_two(lambda: [model.marginals(given) for given in findings], rounds)
+        return np.divide(both, len(findings))
 
     gains = {}
 

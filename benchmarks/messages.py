@@ -75,19 +75,16 @@ def propagation_rows(python, full_side, side):
     model = ss.GridMRF(unary, ss.Potts(), WEIGHT)
 
     def an_iteration(threads, model=model):
-        def once():
-            messages = FieldPropagation(field_with(model._form, model._evidence(None), "", 2))
-            with ss.settings(threads=threads):
-                return fastest(lambda: messages.run(ITERATIONS, Watch("")), 1)[0] / ITERATIONS
+        messages = FieldPropagation(field_with(model._form, model._evidence(None), "", 2))
+        with ss.settings(threads=threads):
+            return fastest(lambda: messages.run(ITERATIONS, Watch("")), 1)[0] / ITERATIONS
 
-        return min(once() for _ in range(4))
-
-    one, two = an_iteration(1), an_iteration(2)
+    one, two = np.min([[an_iteration(1), an_iteration(2)] for _ in range(10)], axis=0)
     yield "sepset, one thread", ms(one), "", ""
     yield "sepset, two threads", ms(two), f"{one / two:.2f} times one", ""
     at_least("belief propagation, two threads beside one", one / two, 1.6, "x")
     table = 1 - np.eye(LABELS) + np.random.default_rng(1).random((LABELS, LABELS)) / 10
-    general = an_iteration(1, ss.GridMRF(unary, table, WEIGHT))
+    general = min(an_iteration(1, ss.GridMRF(unary, table, WEIGHT)) for _ in range(4))
     yield "sepset, one thread, a table that is not Potts", ms(general), "", ""
     ratio = None
     if python:

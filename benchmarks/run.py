@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from processes import with_kernel_cache
 from reporting import (
     QUICK_NOTE,
     TARGET_HEADINGS,
@@ -44,13 +45,24 @@ class Outcome(NamedTuple):
     failed: bool
 
 
-def run_area(area: str, arguments: list[str], seconds: float) -> Outcome:
+def run_warm(area: str, arguments: list[str], seconds: float) -> Outcome:
+    """Run an area, and again if it compiled a kernel, which would spoil its times and peaks."""
+    kernels = Path(os.environ.get("NUMBA_CACHE_DIR") or HERE / "__pycache__" / "kernels")
+    before = set(kernels.rglob("*.kernel"))
+    outcome = run_area(area, arguments, seconds, kernels)
+    if outcome.failed or "--quick" in arguments or before == set(kernels.rglob("*.kernel")):
+        return outcome
+    print(f"\n## {area} again, now that its kernels are compiled", flush=True)
+    return run_area(area, arguments, seconds, kernels)
+
+
+def run_area(area: str, arguments: list[str], seconds: float, kernels: Path) -> Outcome:
     """Run an area's script, and leave none of its processes behind."""
     with tempfile.TemporaryDirectory() as folder:
         record = Path(folder, "record.json")
         record.write_text(json.dumps({"tables": [], "targets": []}))
         line = [sys.executable, HERE / f"{area}.py", *arguments, "--record", record]
-        environment = os.environ | {"TMPDIR": folder}  # so that a killed area leaves no files
+        environment = with_kernel_cache(kernels) | {"TMPDIR": folder}  # so a kill leaves no files
         with subprocess.Popen(line, env=environment, start_new_session=True) as process:
             try:
                 status = process.wait(seconds)
@@ -109,7 +121,7 @@ def main(words: list[str]) -> bool:
     for area, parts in chosen:
         print(f"\n## {area}", flush=True)
         start, arguments = time.perf_counter(), [str(given.data), *filter(None, parts.split(","))]
-        outcome = run_area(area, arguments + shared, given.timeout)
+        outcome = run_warm(area, arguments + shared, given.timeout)
         print(f"\n{area} took {time.perf_counter() - start:.0f} s.", flush=True)
         rows, failed = rows + outcome.targets, failed or outcome.failed
         if given.write and not outcome.failed:

@@ -8,6 +8,7 @@ import pyagrum as gum
 from networks import network, unzipped
 from processes import apart
 from reporting import Options, at_least, at_most, fastest, ms, require, run_parts, show
+from threading_gain import on_one_and_two
 
 import sepset as ss
 from sepset.runtime.kernels import forced_mode
@@ -86,9 +87,10 @@ def thread_rows(options: Options) -> Iterator[Row]:
         ),
     }
     for name, job in jobs.items():
-        one, alone = fastest(job, 2)
+        alone = job()
         with ss.settings(threads=2):
-            two, together = fastest(job, 2)
+            together = job()
+        one, two = on_one_and_two(job, options.size(5, quick=1))
         gains[name] = one / two
         yield [name, ms(one), ms(two), f"{one / two:.2f}"]
         require(np.array_equal(alone, together), f"two threads give other bits: {name}")

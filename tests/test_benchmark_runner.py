@@ -25,6 +25,14 @@ AREAS = {
             at_most("after the failure", 2, 3, "s")
         run_parts(first, second)
     """,
+    "cold": """
+        import os
+        kernel = Path(os.environ["NUMBA_CACHE_DIR"], "new.kernel")
+        def speed(options):
+            at_most("wait", 1 if kernel.exists() else 9, 2, "s")
+            kernel.touch()
+        run_parts(speed)
+    """,
     "endless": "time.sleep(600)",
 }
 PAGE = """\
@@ -51,6 +59,7 @@ def run(tmp_path, monkeypatch):
     pytest.importorskip("resource")
     monkeypatch.syspath_prepend(BENCHMARKS)
     monkeypatch.setenv("PYTHONPATH", str(BENCHMARKS))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     module = importlib.import_module("run")
     for name, body in AREAS.items():
         script = "import time\nfrom reporting import *\n" + textwrap.dedent(body)
@@ -82,6 +91,14 @@ def test_a_run_goes_on_after_a_failure_and_reports_it(run, capfd):
     assert jobs == ["first", "absent peer", "fast (worst: b)", "after the failure"]
     assert "| 1 | 3 |" in printed.out
     assert "the answers differ" in printed.err
+
+
+def test_an_area_that_compiled_a_kernel_is_measured_again(run, capfd):
+    for repeats in 1, 0:
+        assert not run("cold")
+        printed = capfd.readouterr().out
+        assert summary(printed) == ["| cold | wait | 1 s | at most 2 s | 2.000 | met |"]
+        assert printed.count("cold again") == repeats
 
 
 def test_an_area_that_overruns_is_stopped(run, capfd):
