@@ -72,3 +72,12 @@ def test_arguments_that_would_clash_are_refused(sepset, garden):
     assert "picture would replace" in sepset.error(f"learn {garden} g.dot --picture ./g.dot")
     for line in ("learn m.json garden.csv", "fit garden.csv m.json", "predict garden.csv m.json A"):
         assert sepset.error(line).startswith("garden.csv names a table, but")
+
+
+def test_a_decimal_comma_or_a_folder_is_met_with_its_remedy(sepset):
+    Path("fever.csv").write_text("Heat;Ill\n36,7;no\n39,2;yes\n37,1;no\n38,4;yes\n")
+    assert "write decimals as 37.5" in sepset.error("learn fever.csv m.json --bins Heat=37,5")
+    sepset.text("learn fever.csv m.json --bins Heat=37.5")
+    assert "a dot for decimals" in sepset.error("query m.json Ill -g Heat=39,5")
+    Path("parts").mkdir()
+    assert "parts: Is a folder, so it needs a cluster" in sepset.error("learn parts m.json")

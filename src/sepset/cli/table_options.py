@@ -107,6 +107,10 @@ def _bins(context: object, parameter: object, given: tuple[str, ...]) -> dict[st
             bins[name or None] = int(own) if is_count else [float(cut) for cut in cuts]
         except ValueError:
             raise click.BadParameter(f"{text!r} is not like 4, Age=4 or Age=18,65.") from None
+        if not is_count and bins[name] != sorted(bins[name]):
+            raise click.BadParameter(
+                f"the cuts in {text!r} must increase. Commas part them, so write decimals as 37.5."
+            )
     return bins
 
 

@@ -83,7 +83,10 @@ class Variable:
             with suppress(ValueError):
                 if math.isfinite(number := float(str(finding))):
                     return bisect_left(self.cuts, number)
-            raise EvidenceError(f"{miss} A number such as {self.cuts[0]:g} will do too.") from None
+            mark = ", with a dot for decimals" * ("," in str(finding))
+            raise EvidenceError(
+                f"{miss} A number such as {self.cuts[0]:g} will do too{mark}."
+            ) from None
 
     def __str__(self) -> str:
         return self.name

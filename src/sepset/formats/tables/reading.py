@@ -1,5 +1,6 @@
 """From a file to a Dataset. A file's kind is told by its first bytes, never by its name."""
 
+import errno
 import gzip
 import io
 import os
@@ -108,6 +109,8 @@ def unzipped(path: FilePath) -> Iterator[tuple[Any, str, Path | None]]:
     """The bytes, the name for a message, and where those bytes lie as they are, if anywhere."""
     is_piped = os.fspath(path) == "-"
     file = "standard input" if is_piped else os.fspath(path)
+    if not is_piped and Path(path).is_dir():
+        raise IsADirectoryError(errno.EISDIR, "Is a folder, so it needs a cluster", file)
     with ExitStack() as cleanup:
         stream: Any = sys.stdin.buffer if is_piped else cleanup.enter_context(Path(path).open("rb"))
         stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
