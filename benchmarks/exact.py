@@ -198,10 +198,11 @@ def scale(options: Options) -> None:
         return min(timed(partial(ask, copy.copy(model))) for _ in range(2))
 
     network(options.data, "munin").marginals()
-    chains = {
-        n: first_query(ss.MarkovNetwork.marginals, field_on(n, itertools.pairwise(range(n))))
-        for n in (size // 10, size)
-    }
+    models = {n: field_on(n, itertools.pairwise(range(n))) for n in (size // 10, size)}
+    chains = dict.fromkeys(models, np.inf)
+    for _, n in itertools.product(range(5), models):  # by turns, so both meet the same busy spells
+        chains[n] = min(chains[n], first_query(ss.MarkovNetwork.marginals, models[n]))
+    del models
     pairs = np.random.default_rng(0).integers(size, size=(3 * size, 2)).tolist()
     wide = {
         "a 40 x 40 grid": partial(grid, 40, 40),
