@@ -188,7 +188,7 @@ def commands(options):
                 faults.append(f"{name}: {fault}")
                 yield name, "FAILED", "", "", ""
                 continue
-            waits[name] = cold - warm
+            waits[name] = max(cold - warm, 0.0)
             yield name, *(f"{each:.1f}" for each in (cold, warm, waits[name], silences[name]))
 
     with tempfile.TemporaryDirectory() as folder:
