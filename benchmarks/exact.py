@@ -19,7 +19,19 @@ import numpy as np
 from exact_workers import FRESH_LOADS
 from networks import Evidence, given_options, network, random_findings, unzipped
 from processes import SEPSET, apart, with_kernel_cache
-from reporting import Options, at_least, at_most, ms, over, require, run_parts, show, timed, under
+from reporting import (
+    Options,
+    at_least,
+    at_most,
+    by_turns,
+    ms,
+    over,
+    require,
+    run_parts,
+    show,
+    timed,
+    under,
+)
 from threading_gain import on_one_and_two
 
 import sepset as ss
@@ -198,11 +210,13 @@ def scale(options: Options) -> None:
         return min(timed(partial(ask, copy.copy(model))) for _ in range(2))
 
     network(options.data, "munin").marginals()
-    models = {n: field_on(n, itertools.pairwise(range(n))) for n in (size // 10, size)}
-    chains = dict.fromkeys(models, np.inf)
-    for _, n in itertools.product(range(5), models):  # by turns, so both meet the same busy spells
-        chains[n] = min(chains[n], first_query(ss.MarkovNetwork.marginals, models[n]))
-    del models
+    lengths = size // 10, size
+    times = by_turns(
+        partial(first_query, ss.MarkovNetwork.marginals),
+        [field_on(n, itertools.pairwise(range(n))) for n in lengths],
+        rounds=5,
+    )
+    chains = dict(zip(lengths, times, strict=True))
     pairs = np.random.default_rng(0).integers(size, size=(3 * size, 2)).tolist()
     wide = {
         "a 40 x 40 grid": partial(grid, 40, 40),

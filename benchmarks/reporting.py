@@ -172,6 +172,12 @@ def timed(work: Callable[[], object]) -> float:
     return fastest(work, 1)[0]
 
 
+def by_turns(seconds: Callable[[T], float], cases: list[T], rounds: int) -> list[float]:
+    """The least seconds of each case. They take turns, so that a busy spell hits them all."""
+    times = [[seconds(case) for case in cases] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
 def fastest(
     work: Callable[[], T],
     rounds: int = 3,
