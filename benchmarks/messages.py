@@ -12,7 +12,7 @@ import os
 
 import numpy as np
 from processes import apart
-from reporting import at_least, fastest, ms, require, run_parts, show
+from reporting import at_least, by_turns, fastest, ms, require, run_parts, show
 
 import sepset as ss
 from sepset.engines.estimating import bounds
@@ -79,7 +79,7 @@ def propagation_rows(python, full_side, side):
         with ss.settings(threads=threads):
             return fastest(lambda: messages.run(ITERATIONS, Watch("")), 1)[0] / ITERATIONS
 
-    one, two = np.min([[an_iteration(1), an_iteration(2)] for _ in range(10)], axis=0)
+    one, two = by_turns(an_iteration, [1, 2], rounds=10)
     yield "sepset, one thread", ms(one), "", ""
     yield "sepset, two threads", ms(two), f"{one / two:.2f} times one", ""
     at_least("belief propagation, two threads beside one", one / two, 1.6, "x")
